@@ -1,0 +1,510 @@
+/* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR MIT */
+/*
+ * The arbiter's ABI: ioctls on /dev/gpurt/control and /dev/gpurt/NAME under gpurt.ko,
+ * and the same commands as messages on a Unix socket under gpurtd.
+ *
+ * Rules for callers and for whoever extends it:
+ *
+ * - Fields have fixed widths and natural alignment, and no structure holds a pointer.
+ * - Padding and unknown flags must be zero, or the command fails with EINVAL. Members
+ *   marked "out" are ignored on entry. Strings end with a NUL inside their array.
+ * - A structure grows only at its end, and a new member's zero means the old behaviour.
+ *   Commands are told apart by _IOC_NR(). An argument shorter than the structure's first
+ *   version gives EINVAL; a longer one than the arbiter knows gives E2BIG unless the
+ *   excess is zero.
+ * - Settings, parameters and counters grow by new indices into &struct gpurt_values.
+ * - An unknown command, or one sent to the wrong kind of node, gives ENOTTY.
+ * - A command that fails changes nothing, except where its description says so.
+ *
+ * Documentation/abi.md lists each command's errors.
+ */
+#ifndef _UAPI_GPURT_H
+#define _UAPI_GPURT_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define GPURT_ABI_VERSION	1
+
+#define GPURT_NAME_SIZE		64
+#define GPURT_UUID_SIZE		16
+
+/* The value of a setting that is not set. */
+#define GPURT_NONE		(~0ULL)
+
+#define GPURT_VALUES		31
+
+/**
+ * struct gpurt_values - a sparse set of settings, parameters or counters
+ * @mask: bit N says that @value[N] is present; other entries are ignored
+ * @value: indexed by &enum gpurt_setting, &enum gpurt_param or &enum gpurt_counter
+ */
+struct gpurt_values {
+	__u64 mask;
+	__u64 value[GPURT_VALUES];
+};
+
+/**
+ * enum gpurt_setting - a vGPU's settings; GPURT_NONE restores the default of any
+ * @GPURT_SETTING_SHARE: weight on the compute engine, 1 to 10000; default 100
+ * @GPURT_SETTING_COPY_SHARE: weight on the copy engine, 1 to 10000; default the share
+ * @GPURT_SETTING_CAP: ceiling on each engine's time in percent, 1 to 100; default none
+ * @GPURT_SETTING_PRIORITY: 0 to 99, higher preempts lower; default 0
+ * @GPURT_SETTING_MEMORY: quota in bytes over all contexts, at least 1; default none
+ * @GPURT_SETTING_USER: the user who may use it and is bound to it; by default its
+ *	creator may use it and nobody is bound
+ * @GPURT_SETTING_GROUP: a group that may use it; default none
+ * @GPURT_NR_SETTINGS: how many this header knows
+ */
+enum gpurt_setting {
+	GPURT_SETTING_SHARE,
+	GPURT_SETTING_COPY_SHARE,
+	GPURT_SETTING_CAP,
+	GPURT_SETTING_PRIORITY,
+	GPURT_SETTING_MEMORY,
+	GPURT_SETTING_USER,
+	GPURT_SETTING_GROUP,
+	GPURT_NR_SETTINGS
+};
+
+#define GPURT_MAX_SHARE		10000
+#define GPURT_MAX_PRIORITY	99
+
+/**
+ * enum gpurt_param - a device's parameters, in nanoseconds from 10 us to 1 s;
+ *	GPURT_NONE restores the default of any
+ * @GPURT_PARAM_SLICE: length of a slice while a higher priority is attached
+ * @GPURT_PARAM_QUANTUM: how far a holder may get ahead of its share before it yields
+ * @GPURT_PARAM_LINGER: how long an engine is kept for a holder that has just gone idle
+ * @GPURT_NR_PARAMS: how many this header knows
+ */
+enum gpurt_param {
+	GPURT_PARAM_SLICE,
+	GPURT_PARAM_QUANTUM,
+	GPURT_PARAM_LINGER,
+	GPURT_NR_PARAMS
+};
+
+/**
+ * enum gpurt_counter - what is counted for each vGPU and each context
+ * @GPURT_COUNTER_COMPUTE_NS: time charged on the compute engine
+ * @GPURT_COUNTER_COPY_NS: time charged on the copy engine
+ * @GPURT_COUNTER_MEMORY: bytes charged now
+ * @GPURT_COUNTER_GRANTS: turns given, on either engine
+ * @GPURT_COUNTER_OVERDUE: times that a slice ran far past its prediction
+ * @GPURT_NR_COUNTERS: how many this header knows
+ */
+enum gpurt_counter {
+	GPURT_COUNTER_COMPUTE_NS,
+	GPURT_COUNTER_COPY_NS,
+	GPURT_COUNTER_MEMORY,
+	GPURT_COUNTER_GRANTS,
+	GPURT_COUNTER_OVERDUE,
+	GPURT_NR_COUNTERS
+};
+
+enum gpurt_engine_id {
+	GPURT_ENGINE_COMPUTE,
+	GPURT_ENGINE_COPY,
+	GPURT_NR_ENGINES
+};
+
+/*
+ * The control page
+ *
+ * A lane carries one in-order stream of slices on one engine. Positions on a lane count
+ * predicted microseconds, wrap at 2^32 and compare cyclically. Around a slice that spans
+ * the positions START to END, the stream executes:
+ *
+ *	mark = GPURT_MARK(START, END)	it has arrived: nothing but the gate holds it
+ *	wait until gate - END >= 0
+ *	the work
+ *	mark = GPURT_MARK(END, END)	or the next slice's arrival
+ *
+ * A slice that turns out shorter than it announced may finish at a smaller position, but
+ * the next one must announce an END beyond every earlier one.
+ *
+ * After storing to @submitted, the client executes a full barrier and reads @need_wakeup.
+ * If that is set, it calls GPURT_IOC_KICK.
+ */
+#define GPURT_CONTROL_SIZE	4096
+#define GPURT_LANES		32
+
+#define GPURT_MARK(done, ready)	((__u64)(__u32)(ready) << 32 | (__u32)(done))
+#define GPURT_MARK_DONE(mark)	((__u32)(mark))
+#define GPURT_MARK_READY(mark)	((__u32)((mark) >> 32))
+
+/**
+ * struct gpurt_lane_control - one lane's words
+ * @mark: where the stream is, as GPURT_MARK(); written whole, by the client or the device
+ * @submitted: the predicted end of all that the client has queued; written by the client
+ * @gate: slices that end at or before it may start; written by the arbiter
+ */
+struct gpurt_lane_control {
+	__aligned_u64 mark;
+	__u32 submitted;
+	__u32 gate;
+};
+
+/**
+ * struct gpurt_engine_control - one engine's words
+ * @need_wakeup: the arbiter is not watching these lanes; written by the arbiter
+ * @slice_us: how long slices should be; written by the arbiter
+ * @nr_lanes: lanes ever used, counted from the first; raised by the client
+ * @reserved: zero
+ * @lanes: the lanes
+ */
+struct gpurt_engine_control {
+	__u32 need_wakeup;
+	__u32 slice_us;
+	__u32 nr_lanes;
+	__u32 reserved[13];
+	struct gpurt_lane_control lanes[GPURT_LANES];
+};
+
+/**
+ * struct gpurt_control - the start of a control page; the rest is reserved and zero
+ * @engines: indexed by &enum gpurt_engine_id
+ */
+struct gpurt_control {
+	struct gpurt_engine_control engines[GPURT_NR_ENGINES];
+};
+
+/* Contexts may submit through a control page. */
+#define GPURT_FEATURE_GATE	(1ULL << 0)
+/* Contexts may submit by GPURT_IOC_SUBMIT. */
+#define GPURT_FEATURE_SUBMIT	(1ULL << 1)
+/* GPURT_IOC_MEMORY keeps quotas. */
+#define GPURT_FEATURE_MEMORY	(1ULL << 2)
+
+/**
+ * struct gpurt_info - what the arbiter can do
+ * @features: out: GPURT_FEATURE_*
+ * @abi_version: out: GPURT_ABI_VERSION
+ * @max_devices: out: limit on devices
+ * @max_vgpus: out: limit on vGPUs, the default ones included
+ * @max_contexts: out: limit on the contexts of one device
+ */
+struct gpurt_info {
+	__u64 features;
+	__u32 abi_version;
+	__u32 max_devices;
+	__u32 max_vgpus;
+	__u32 max_contexts;
+};
+
+/**
+ * struct gpurt_policy_get - name one of the policies
+ * @index: which, counted from zero
+ * @pad: zero
+ * @name: out: its name
+ */
+struct gpurt_policy_get {
+	__u32 index;
+	__u32 pad;
+	char name[GPURT_NAME_SIZE];
+};
+
+/**
+ * struct gpurt_device_add - register a device, with its default vGPU "default.INDEX"
+ * @uuid: its identity
+ * @name: its model, in printable ASCII
+ * @memory_bytes: its memory
+ * @flags: zero
+ * @index: out: its index, which it keeps while the arbiter lives
+ */
+struct gpurt_device_add {
+	__u8 uuid[GPURT_UUID_SIZE];
+	char name[GPURT_NAME_SIZE];
+	__u64 memory_bytes;
+	__u32 flags;
+	__u32 index;
+};
+
+/**
+ * struct gpurt_device_get - describe a device
+ * @index: which, counted from zero without gaps
+ * @pad: zero
+ * @uuid: out: its identity
+ * @name: out: its model
+ * @memory_bytes: out: its memory
+ * @policy: out: its policy
+ * @params: out: by &enum gpurt_param
+ */
+struct gpurt_device_get {
+	__u32 index;
+	__u32 pad;
+	__u8 uuid[GPURT_UUID_SIZE];
+	char name[GPURT_NAME_SIZE];
+	__u64 memory_bytes;
+	char policy[GPURT_NAME_SIZE];
+	struct gpurt_values params;
+};
+
+/**
+ * struct gpurt_device_set - change a device's policy or parameters
+ * @index: which device
+ * @pad: zero
+ * @policy: the new policy, or empty to keep it
+ * @params: those to change, by &enum gpurt_param
+ */
+struct gpurt_device_set {
+	__u32 index;
+	__u32 pad;
+	char policy[GPURT_NAME_SIZE];
+	struct gpurt_values params;
+};
+
+/* It goes away once the file that created it is closed and it has no context. */
+#define GPURT_VGPU_TRANSIENT	(1U << 0)
+/* It is its device's default, which everyone may use. Reported only. */
+#define GPURT_VGPU_DEFAULT	(1U << 1)
+
+/**
+ * struct gpurt_vgpu_create - create a vGPU
+ * @name: letters, digits, '.', '_' and '-', starting with a letter or digit; not
+ *	"control", and not starting with "default."
+ * @device: its device's index
+ * @flags: GPURT_VGPU_TRANSIENT or zero
+ * @settings: those that differ from the default, by &enum gpurt_setting
+ */
+struct gpurt_vgpu_create {
+	char name[GPURT_NAME_SIZE];
+	__u32 device;
+	__u32 flags;
+	struct gpurt_values settings;
+};
+
+/**
+ * struct gpurt_vgpu_set - change a vGPU's settings, all of them or none
+ * @name: which vGPU
+ * @settings: those to change, by &enum gpurt_setting
+ */
+struct gpurt_vgpu_set {
+	char name[GPURT_NAME_SIZE];
+	struct gpurt_values settings;
+};
+
+/**
+ * struct gpurt_vgpu_name - the argument of GPURT_IOC_VGPU_REMOVE and GPURT_IOC_OPEN
+ * @name: which vGPU
+ * @flags: zero
+ * @pad: zero
+ */
+struct gpurt_vgpu_name {
+	char name[GPURT_NAME_SIZE];
+	__u32 flags;
+	__u32 pad;
+};
+
+/**
+ * struct gpurt_vgpu_get - describe a vGPU
+ * @name: which vGPU, or empty for the first whose id is at least @id; out: its name
+ * @id: see @name; out: its id, which is never used again
+ * @device: out: its device's index
+ * @flags: out: GPURT_VGPU_*
+ * @creator: out: the user who created it
+ * @nr_contexts: out: contexts attached
+ * @settings: out: by &enum gpurt_setting
+ * @counters: out: by &enum gpurt_counter; they include contexts that are gone
+ */
+struct gpurt_vgpu_get {
+	char name[GPURT_NAME_SIZE];
+	__u64 id;
+	__u32 device;
+	__u32 flags;
+	__u32 creator;
+	__u32 nr_contexts;
+	struct gpurt_values settings;
+	struct gpurt_values counters;
+};
+
+/**
+ * struct gpurt_vgpu_resolve - find the vGPU on which the caller lands
+ * @wanted: the names that it asks for, joined by commas, or empty. NAME also stands for
+ *	NAME.INDEX, where INDEX is a device's.
+ * @device: the device's index
+ * @pad: zero
+ * @name: out: the first of @wanted that is on the device, else the one that the caller's
+ *	user is bound to, else the default
+ */
+struct gpurt_vgpu_resolve {
+	char wanted[8 * GPURT_NAME_SIZE];
+	__u32 device;
+	__u32 pad;
+	char name[GPURT_NAME_SIZE];
+};
+
+/**
+ * enum gpurt_state - what a context is doing; of its engines' states, the greatest
+ * @GPURT_STATE_IDLE: it has no work that is ready
+ * @GPURT_STATE_THROTTLED: it has, but its vGPU has reached its cap
+ * @GPURT_STATE_WAITING: it has, and waits for its turn
+ * @GPURT_STATE_RUNNING: it holds an engine
+ * @GPURT_STATE_OVERDUE: it holds one far past its prediction, and others run alongside
+ */
+enum gpurt_state {
+	GPURT_STATE_IDLE,
+	GPURT_STATE_THROTTLED,
+	GPURT_STATE_WAITING,
+	GPURT_STATE_RUNNING,
+	GPURT_STATE_OVERDUE,
+};
+
+/**
+ * struct gpurt_context_get - describe a context
+ * @vgpu: its vGPU
+ * @id: asks for the first whose id is at least this; out: its id
+ * @pid: out: its process
+ * @uid: out: its user
+ * @state: out: &enum gpurt_state
+ * @flags: out: GPURT_ATTACH_*
+ * @counters: out: by &enum gpurt_counter
+ */
+struct gpurt_context_get {
+	char vgpu[GPURT_NAME_SIZE];
+	__u64 id;
+	__u32 pid;
+	__u32 uid;
+	__u32 state;
+	__u32 flags;
+	struct gpurt_values counters;
+};
+
+/* Submit through a control page, rather than by GPURT_IOC_SUBMIT. */
+#define GPURT_ATTACH_GATE	(1U << 0)
+
+/**
+ * struct gpurt_attach - make this file a context of the calling process
+ * @flags: GPURT_ATTACH_*
+ * @control_fd: with GPURT_ATTACH_GATE, a writable memfd of at least GPURT_CONTROL_SIZE
+ *	bytes that is sealed against shrinking; otherwise zero
+ * @id: out: the context's id
+ *
+ * The context ends when the file is closed or the process exits, whichever is first.
+ * Its gates are then left closed.
+ */
+struct gpurt_attach {
+	__u32 flags;
+	__s32 control_fd;
+	__u64 id;
+};
+
+/**
+ * struct gpurt_kick - have the arbiter watch the control page again
+ * @flags: zero
+ * @pad: zero
+ */
+struct gpurt_kick {
+	__u32 flags;
+	__u32 pad;
+};
+
+/**
+ * struct gpurt_submit - announce a slice, and sleep until it is granted
+ * @engine: &enum gpurt_engine_id
+ * @lane: below GPURT_LANES
+ * @position: where the slice ends; a lane starts at zero
+ * @flags: zero
+ * @deadline_ns: when to give up, on CLOCK_MONOTONIC, or zero for never
+ * @slice_us: out: how long slices should be
+ * @pad: zero
+ *
+ * After ETIMEDOUT or EINTR the slice stays announced: submit the same position to wait
+ * again, or complete it to withdraw it.
+ */
+struct gpurt_submit {
+	__u32 engine;
+	__u32 lane;
+	__u32 position;
+	__u32 flags;
+	__u64 deadline_ns;
+	__u32 slice_us;
+	__u32 pad;
+};
+
+/**
+ * struct gpurt_complete - report that a lane's work is done up to a position
+ * @engine: &enum gpurt_engine_id
+ * @lane: below GPURT_LANES
+ * @position: from the last one completed to the last one submitted
+ * @flags: zero
+ */
+struct gpurt_complete {
+	__u32 engine;
+	__u32 lane;
+	__u32 position;
+	__u32 flags;
+};
+
+/* The memory is already taken: charge it even past the quota. */
+#define GPURT_MEMORY_FORCE	(1U << 0)
+
+/**
+ * struct gpurt_memory - charge memory to the context and its vGPU, or return it
+ * @bytes: positive to charge, negative to return, zero only to ask
+ * @flags: GPURT_MEMORY_*
+ * @pad: zero
+ * @used: out: the vGPU's total afterwards
+ * @max: out: its quota, or GPURT_NONE
+ */
+struct gpurt_memory {
+	__s64 bytes;
+	__u32 flags;
+	__u32 pad;
+	__u64 used;
+	__u64 max;
+};
+
+#define GPURT_IOC_TYPE		0xB9
+
+/* On any node. */
+#define GPURT_IOC_INFO		_IOR(GPURT_IOC_TYPE, 0x00, struct gpurt_info)
+
+/* On the control node, for everyone. */
+#define GPURT_IOC_POLICY_GET	_IOWR(GPURT_IOC_TYPE, 0x10, struct gpurt_policy_get)
+#define GPURT_IOC_DEVICE_GET	_IOWR(GPURT_IOC_TYPE, 0x11, struct gpurt_device_get)
+#define GPURT_IOC_VGPU_GET	_IOWR(GPURT_IOC_TYPE, 0x12, struct gpurt_vgpu_get)
+#define GPURT_IOC_VGPU_RESOLVE	_IOWR(GPURT_IOC_TYPE, 0x13, struct gpurt_vgpu_resolve)
+#define GPURT_IOC_CONTEXT_GET	_IOWR(GPURT_IOC_TYPE, 0x14, struct gpurt_context_get)
+
+/* On the control node, for the administrator. */
+#define GPURT_IOC_DEVICE_ADD	_IOWR(GPURT_IOC_TYPE, 0x30, struct gpurt_device_add)
+#define GPURT_IOC_DEVICE_SET	_IOW(GPURT_IOC_TYPE, 0x31, struct gpurt_device_set)
+#define GPURT_IOC_VGPU_CREATE	_IOW(GPURT_IOC_TYPE, 0x32, struct gpurt_vgpu_create)
+#define GPURT_IOC_VGPU_SET	_IOW(GPURT_IOC_TYPE, 0x33, struct gpurt_vgpu_set)
+#define GPURT_IOC_VGPU_REMOVE	_IOW(GPURT_IOC_TYPE, 0x34, struct gpurt_vgpu_name)
+
+/* On a vGPU's node. */
+#define GPURT_IOC_ATTACH	_IOWR(GPURT_IOC_TYPE, 0x50, struct gpurt_attach)
+#define GPURT_IOC_KICK		_IOW(GPURT_IOC_TYPE, 0x51, struct gpurt_kick)
+#define GPURT_IOC_SUBMIT	_IOWR(GPURT_IOC_TYPE, 0x52, struct gpurt_submit)
+#define GPURT_IOC_COMPLETE	_IOW(GPURT_IOC_TYPE, 0x53, struct gpurt_complete)
+#define GPURT_IOC_MEMORY	_IOWR(GPURT_IOC_TYPE, 0x54, struct gpurt_memory)
+
+/* On the socket only: turn a connection into what opening /dev/gpurt/NAME gives. */
+#define GPURT_IOC_OPEN		_IOW(GPURT_IOC_TYPE, 0x70, struct gpurt_vgpu_name)
+
+/* The longest argument, by ioctl or by message; a longer one gives E2BIG. */
+#define GPURT_MAX_ARG_SIZE	4096
+
+/**
+ * struct gpurt_message - what precedes an argument on gpurtd's socket
+ * @command: GPURT_IOC_*
+ * @tag: chosen by the client and repeated in the reply; zero asks for no reply
+ * @result: zero in a request; in a reply, zero or a negative errno
+ * @pad: zero
+ *
+ * The socket is SOCK_SEQPACKET, and a new connection stands for the control node. A request
+ * carries _IOC_SIZE(@command) bytes of argument, as does a successful reply to a command
+ * that has output. Replies to GPURT_IOC_SUBMIT may be overtaken. The descriptor that
+ * &gpurt_attach.control_fd names travels as SCM_RIGHTS.
+ */
+struct gpurt_message {
+	__u32 command;
+	__u32 tag;
+	__s32 result;
+	__u32 pad;
+};
+
+#endif /* _UAPI_GPURT_H */

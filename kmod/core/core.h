@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/*
+ * The core as a host sees it. The hosts are gpurt.ko and gpurtd.
+ *
+ * An arbiter has devices, a device has vGPUs, and a vGPU has contexts. The core takes no
+ * lock, allocates nothing and reads no clock. The host allocates each object (usually
+ * inside one of its own), checks privileges, and passes in the time. The core checks every
+ * argument, writes the gates, and says when it wants to run next. Functions that return
+ * int return zero or a negative errno, and change nothing when they fail.
+ *
+ * The host provides two locks, taken in this order:
+ *
+ *   [A] the arbiter's, over which objects exist and what they are called. It may sleep.
+ *   [D] each device's, over everything that scheduling and accounting touch.
+ *
+ * Members and functions name the locks that they need. A member marked [A+D] is written
+ * under both and may be read under either; one with no mark is constant after init.
+ *
+ * After any function that takes @now, and before dropping [D], call gpurt_device_run().
+ * Time is in nanoseconds, and never goes backwards on one device.
+ */
+#ifndef GPURT_CORE_CORE_H
+#define GPURT_CORE_CORE_H
+
+#include "engine.h"
+#include "types.h"
+
+#define GPURT_MAX_DEVICES	64
+#define GPURT_MAX_VGPUS		1024
+#define GPURT_MAX_CONTEXTS	1024	/* on one device */
+
+/**
+ * struct gpurt_arbiter - the root of all objects
+ * @policies: those on offer, ending with NULL; the first is the default
+ * @devices: [A] by index
+ * @nr_devices: [A] how many there are
+ * @vgpus: [A] of all devices, by rising id
+ * @nr_vgpus: [A] how many there are
+ * @last_id: [A] the id last given to a vGPU or context
+ */
+struct gpurt_arbiter {
+	const struct gpurt_policy *const *policies;
+	struct gpurt_device *devices[GPURT_MAX_DEVICES];
+	u32 nr_devices;
+	struct list_head vgpus;
+	u32 nr_vgpus;
+	u64 last_id;
+};
+
+/**
+ * enum gpurt_event - what happened to a context on an engine
+ * @GPURT_EVENT_ARRIVE: it has work that is ready, after having none
+ * @GPURT_EVENT_GRANT: its turn begins
+ * @GPURT_EVENT_PREEMPT: its turn ends though it has work; what has passed a gate runs on
+ * @GPURT_EVENT_DONE: nothing of it is running any more
+ * @GPURT_EVENT_OVERDUE: a slice has run far past its prediction
+ * @GPURT_EVENT_PASS: a slice announced by gpurt_context_submit() is granted; wake the
+ *	context's sleepers, who then ask gpurt_context_granted()
+ */
+enum gpurt_event {
+	GPURT_EVENT_ARRIVE,
+	GPURT_EVENT_GRANT,
+	GPURT_EVENT_PREEMPT,
+	GPURT_EVENT_DONE,
+	GPURT_EVENT_OVERDUE,
+	GPURT_EVENT_PASS,
+};
+
+/* Called under [D], from whatever runs the device. It must not call into the core. */
+typedef void gpurt_notify_fn(struct gpurt_context *ctx, enum gpurt_engine_id engine,
+			     enum gpurt_event event);
+
+/**
+ * struct gpurt_device - a physical GPU
+ * @arbiter: its arbiter
+ * @index: its place there
+ * @uuid: its identity
+ * @name: its model
+ * @memory_bytes: its memory
+ * @notify: the host's ear
+ * @policy: [A+D] picks the next vGPU
+ * @params: [A+D] by &enum gpurt_param
+ * @vgpus: [A+D] its vGPUs
+ * @nr_contexts: [A+D] contexts on all of them
+ * @engines: [D] by &enum gpurt_engine_id
+ */
+struct gpurt_device {
+	struct gpurt_arbiter *arbiter;
+	u32 index;
+	u8 uuid[GPURT_UUID_SIZE];
+	char name[GPURT_NAME_SIZE];
+	u64 memory_bytes;
+	gpurt_notify_fn *notify;
+	const struct gpurt_policy *policy;
+	u64 params[GPURT_NR_PARAMS];
+	struct list_head vgpus;
+	u32 nr_contexts;
+	struct gpurt_engine engines[GPURT_NR_ENGINES];
+};
+
+/**
+ * struct gpurt_vgpu - a part of a device
+ * @device: its device
+ * @arbiter_node: [A] in &gpurt_arbiter.vgpus
+ * @device_node: [A+D] in &gpurt_device.vgpus
+ * @id: never used again; zero until it is added
+ * @name: unique in the arbiter
+ * @flags: GPURT_VGPU_*
+ * @creator: the user who created it
+ * @settings: [A+D] by &enum gpurt_setting
+ * @contexts: [A+D] by rising id
+ * @nr_contexts: [A+D] how many there are
+ * @counters: [D] by &enum gpurt_counter
+ * @flows: [D] by &enum gpurt_engine_id
+ */
+struct gpurt_vgpu {
+	struct gpurt_device *device;
+	struct list_head arbiter_node;
+	struct list_head device_node;
+	u64 id;
+	char name[GPURT_NAME_SIZE];
+	u32 flags;
+	u32 creator;
+	u64 settings[GPURT_NR_SETTINGS];
+	struct list_head contexts;
+	u32 nr_contexts;
+	u64 counters[GPURT_NR_COUNTERS];
+	struct gpurt_flow flows[GPURT_NR_ENGINES];
+};
+
+/**
+ * struct gpurt_context - one process on one vGPU
+ * @vgpu: its vGPU
+ * @vgpu_node: [A+D] in &gpurt_vgpu.contexts
+ * @id: never used again
+ * @pid: its process
+ * @uid: its user
+ * @flags: GPURT_ATTACH_*
+ * @counters: [D] by &enum gpurt_counter
+ * @queues: [D] by &enum gpurt_engine_id
+ */
+struct gpurt_context {
+	struct gpurt_vgpu *vgpu;
+	struct list_head vgpu_node;
+	u64 id;
+	u32 pid;
+	u32 uid;
+	u32 flags;
+	u64 counters[GPURT_NR_COUNTERS];
+	struct gpurt_queue queues[GPURT_NR_ENGINES];
+};
+
+/* Names of the values, as sysfs spells them, and of the states. */
+const char *gpurt_setting_name(enum gpurt_setting setting);
+const char *gpurt_param_name(enum gpurt_param param);
+const char *gpurt_counter_name(enum gpurt_counter counter);
+const char *gpurt_state_name(enum gpurt_state state);
+
+/* arbiter.c. All but the first two need [A]. */
+void gpurt_arbiter_init(struct gpurt_arbiter *arb, const struct gpurt_policy *const *policies);
+void gpurt_arbiter_info(struct gpurt_info *arg);
+int gpurt_policy_get(const struct gpurt_arbiter *arb, struct gpurt_policy_get *arg);
+/* ENODEV if there is no such device. */
+int gpurt_device_find(const struct gpurt_arbiter *arb, u32 index, struct gpurt_device **dev);
+/* @name is an array from an argument: EINVAL if it is unterminated, ENOENT if unknown. */
+int gpurt_vgpu_find(const struct gpurt_arbiter *arb, const char *name, struct gpurt_vgpu **vgpu);
+/* The same for the argument of GPURT_IOC_VGPU_REMOVE or GPURT_IOC_OPEN. */
+int gpurt_vgpu_find_named(const struct gpurt_arbiter *arb, const struct gpurt_vgpu_name *arg,
+			  struct gpurt_vgpu **vgpu);
+/* The vGPU that GPURT_IOC_VGPU_GET asks for, by name or by id. */
+int gpurt_vgpu_select(const struct gpurt_arbiter *arb, const struct gpurt_vgpu_get *arg,
+		      struct gpurt_vgpu **vgpu);
+/* The context that GPURT_IOC_CONTEXT_GET asks for: ENOENT for the vGPU, ESRCH past the last. */
+int gpurt_context_select(const struct gpurt_arbiter *arb, const struct gpurt_context_get *arg,
+			 struct gpurt_context **ctx);
+int gpurt_vgpu_resolve(const struct gpurt_arbiter *arb, struct gpurt_vgpu_resolve *arg, u32 uid);
+
+/*
+ * Objects come to life in two steps, so that the host can do what may fail in between.
+ * init validates and fills in the object, and leaves the arbiter as it was; add cannot fail.
+ * Hold [A] across both.
+ */
+
+/* device.c. A device and its default vGPU, @vgpu, are made together and never removed. */
+int gpurt_device_init(struct gpurt_device *dev, struct gpurt_vgpu *vgpu,
+		      struct gpurt_arbiter *arb, struct gpurt_device_add *arg, u32 uid,
+		      gpurt_notify_fn *notify);
+void gpurt_device_add(struct gpurt_device *dev, struct gpurt_vgpu *vgpu);
+/* [A] */
+int gpurt_device_get(const struct gpurt_device *dev, struct gpurt_device_get *arg);
+/* [A+D] */
+int gpurt_device_set(struct gpurt_device *dev, const struct gpurt_device_set *arg, u64 now);
+/* [D] Accounts, schedules, and returns when to call it again, or GPURT_NEVER. */
+u64 gpurt_device_run(struct gpurt_device *dev, u64 now);
+
+/* vgpu.c. init finds the device, so take [D] on @vgpu->device for add. */
+int gpurt_vgpu_init(struct gpurt_vgpu *vgpu, struct gpurt_arbiter *arb,
+		    const struct gpurt_vgpu_create *arg, u32 uid);
+/* [A+D] */
+void gpurt_vgpu_add(struct gpurt_vgpu *vgpu);
+/* [A+D] EBUSY while it has contexts, EPERM for a default vGPU. */
+int gpurt_vgpu_remove(struct gpurt_vgpu *vgpu);
+/* [A+D] */
+int gpurt_vgpu_set(struct gpurt_vgpu *vgpu, const struct gpurt_values *settings, u64 now);
+/* [D] */
+void gpurt_vgpu_get(const struct gpurt_vgpu *vgpu, struct gpurt_vgpu_get *arg);
+/* [A] Who may use it, as a file's owner, group and mode. */
+void gpurt_vgpu_access(const struct gpurt_vgpu *vgpu, u32 *uid, u32 *gid, u32 *mode);
+
+/*
+ * context.c. Every context has a control page, valid until it is removed: the client's with
+ * GPURT_ATTACH_GATE, and otherwise a zeroed one that the host keeps to itself.
+ */
+int gpurt_context_init(struct gpurt_context *ctx, struct gpurt_vgpu *vgpu,
+		       const struct gpurt_attach *arg, u32 pid, u32 uid);
+/* [A+D] Sets @ctx->id. */
+void gpurt_context_add(struct gpurt_context *ctx, struct gpurt_control *control, u64 now);
+/* [A+D] Closes its gates and returns its memory. */
+void gpurt_context_remove(struct gpurt_context *ctx, u64 now);
+/* The rest need [D]. */
+void gpurt_context_get(const struct gpurt_context *ctx, struct gpurt_context_get *arg);
+enum gpurt_state gpurt_context_state(const struct gpurt_context *ctx);
+int gpurt_context_kick(struct gpurt_context *ctx, const struct gpurt_kick *arg, u64 now);
+int gpurt_context_submit(struct gpurt_context *ctx, struct gpurt_submit *arg, u64 now);
+/* For an @arg that gpurt_context_submit() has accepted. */
+bool gpurt_context_granted(const struct gpurt_context *ctx, const struct gpurt_submit *arg);
+int gpurt_context_complete(struct gpurt_context *ctx, const struct gpurt_complete *arg, u64 now);
+
+/* memory.c. [D] EDQUOT past the quota, ERANGE for more than the context was charged. */
+int gpurt_memory_charge(struct gpurt_context *ctx, struct gpurt_memory *arg);
+
+#endif

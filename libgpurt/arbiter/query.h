@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: MIT
+// Listings from a control node. They throw std::system_error.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "arbiter/connection.h"
+
+namespace gpurt::arbiter {
+
+std::vector<gpurt_device_get> devices(Connection& control);
+std::vector<gpurt_vgpu_get> vgpus(Connection& control);
+std::vector<gpurt_context_get> contexts(Connection& control, std::string_view vgpu);
+std::vector<std::string> policies(Connection& control);
+
+// Fills a string of an argument. Returns false, and leaves it alone, if the text does not fit.
+template <size_t N>
+[[nodiscard]] bool set_string(char (&field)[N], std::string_view text) {
+  if (text.size() >= N) return false;
+  std::fill(std::copy(text.begin(), text.end(), field), field + N, '\0');
+  return true;
+}
+
+}  // namespace gpurt::arbiter

@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: MIT
+$(O)/obj/libcommon.a: $(call objects,libgpurt/common/*.cpp)
+	$(archive)

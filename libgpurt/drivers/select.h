@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: MIT
+// Which CUDA driver lies beneath libgpurt.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace gpurt::drivers {
+
+enum class Kind { kNvidia, kCpu };
+
+struct Choice {
+  Kind kind;
+  bool fallback;  // the CPU device only because no GPU was found; the caller says so on stderr
+};
+
+// By GPURT_DRIVER, else nvidia where it has a GPU, else cpu. Initialises no driver. Throws
+// std::runtime_error for a bad value, and for no GPU on a node with a system configuration.
+Choice choose();
+
+const char* name(Kind kind);
+extern const char kFallbackNotice[];
+
+// Paths of the vendor's copies of a library, such as libcuda.so.1, in the loader's order.
+std::vector<std::string> vendor_libraries(const std::string& soname);
+
+// Opens the driver's library with dlopen. `lib_dir` is where libgpurt lies. Throws.
+void* open(Kind kind, const std::string& lib_dir);
+
+}  // namespace gpurt::drivers
