@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Finding objects. */
+#include "internal.h"
+
+void gpurt_arbiter_init(struct gpurt_arbiter *arb, const struct gpurt_policy *const *policies)
+{
+	memset(arb, 0, sizeof(*arb));
+	arb->policies = policies;
+	INIT_LIST_HEAD(&arb->vgpus);
+}
+
+void gpurt_arbiter_info(struct gpurt_info *arg)
+{
+	*arg = (struct gpurt_info){
+		.features = GPURT_FEATURE_GATE | GPURT_FEATURE_SUBMIT | GPURT_FEATURE_MEMORY,
+		.abi_version = GPURT_ABI_VERSION,
+		.max_devices = GPURT_MAX_DEVICES,
+		.max_vgpus = GPURT_MAX_VGPUS,
+		.max_contexts = GPURT_MAX_CONTEXTS,
+	};
+}
+
+const struct gpurt_policy *gpurt_policy_find(const struct gpurt_arbiter *arb, const char *name)
+{
+	const struct gpurt_policy *const *policy = arb->policies;
+
+	while (*policy && strcmp((*policy)->name, name) != 0)
+		policy++;
+	return *policy;
+}
+
+int gpurt_policy_get(const struct gpurt_arbiter *arb, struct gpurt_policy_get *arg)
+{
+	u32 i;
+
+	if (arg->pad)
+		return -EINVAL;
+	for (i = 0; arb->policies[i]; i++) {
+		if (i == arg->index) {
+			gpurt_copy_name(arg->name, arb->policies[i]->name);
+			return 0;
+		}
+	}
+	return -ENOENT;
+}
+
+int gpurt_device_find(const struct gpurt_arbiter *arb, u32 index, struct gpurt_device **dev)
+{
+	if (index >= arb->nr_devices)
+		return -ENODEV;
+	*dev = arb->devices[array_index_nospec(index, GPURT_MAX_DEVICES)];
+	return 0;
+}
+
+int gpurt_vgpu_find(const struct gpurt_arbiter *arb, const char *name, struct gpurt_vgpu **vgpu)
+{
+	struct gpurt_vgpu *each;
+
+	if (!gpurt_terminated(name, GPURT_NAME_SIZE))
+		return -EINVAL;
+	list_for_each_entry(each, &arb->vgpus, arbiter_node) {
+		if (!strcmp(each->name, name)) {
+			*vgpu = each;
+			return 0;
+		}
+	}
+	return -ENOENT;
+}
+
+int gpurt_vgpu_find_named(const struct gpurt_arbiter *arb, const struct gpurt_vgpu_name *arg,
+			  struct gpurt_vgpu **vgpu)
+{
+	if (arg->flags || arg->pad)
+		return -EINVAL;
+	return gpurt_vgpu_find(arb, arg->name, vgpu);
+}
+
+int gpurt_vgpu_select(const struct gpurt_arbiter *arb, const struct gpurt_vgpu_get *arg,
+		      struct gpurt_vgpu **vgpu)
+{
+	struct gpurt_vgpu *each;
+
+	if (arg->name[0])
+		return gpurt_vgpu_find(arb, arg->name, vgpu);
+	list_for_each_entry(each, &arb->vgpus, arbiter_node) {
+		if (each->id >= arg->id) {
+			*vgpu = each;
+			return 0;
+		}
+	}
+	return -ENOENT;
+}
+
+int gpurt_context_select(const struct gpurt_arbiter *arb, const struct gpurt_context_get *arg,
+			 struct gpurt_context **ctx)
+{
+	struct gpurt_context *each;
+	struct gpurt_vgpu *vgpu;
+	int err = gpurt_vgpu_find(arb, arg->vgpu, &vgpu);
+
+	if (err)
+		return err;
+	list_for_each_entry(each, &vgpu->contexts, vgpu_node) {
+		if (each->id >= arg->id) {
+			*ctx = each;
+			return 0;
+		}
+	}
+	return -ESRCH;
+}
+
+/* The oldest vGPU of @dev that is bound to @uid, or else its default. */
+struct gpurt_vgpu *gpurt_vgpu_bound(const struct gpurt_device *dev, u32 uid)
+{
+	struct gpurt_vgpu *vgpu, *fallback = NULL;
+
+	list_for_each_entry(vgpu, &dev->vgpus, device_node) {
+		if (vgpu->settings[GPURT_SETTING_USER] == uid)
+			return vgpu;
+		if (vgpu->flags & GPURT_VGPU_DEFAULT)
+			fallback = vgpu;
+	}
+	return fallback;
+}
+
+/* Whether the first @len bytes of @name stand for @vgpu: as its name, or as its family's. */
+static bool stands_for(const char *name, size_t len, const struct gpurt_vgpu *vgpu)
+{
+	char suffix[12];
+
+	if (strncmp(vgpu->name, name, len) != 0)
+		return false;
+	snprintf(suffix, sizeof(suffix), ".%u", vgpu->device->index);
+	return !vgpu->name[len] || !strcmp(vgpu->name + len, suffix);
+}
+
+int gpurt_vgpu_resolve(const struct gpurt_arbiter *arb, struct gpurt_vgpu_resolve *arg, u32 uid)
+{
+	struct gpurt_vgpu *vgpu, *found = NULL;
+	const char *name = arg->wanted;
+	struct gpurt_device *dev;
+	int err;
+
+	if (arg->pad || !gpurt_terminated(arg->wanted, sizeof(arg->wanted)))
+		return -EINVAL;
+	err = gpurt_device_find(arb, arg->device, &dev);
+	if (err)
+		return err;
+
+	while (*name) {
+		size_t len = strcspn(name, ",");
+		bool known = false;
+
+		list_for_each_entry(vgpu, &arb->vgpus, arbiter_node) {
+			if (!stands_for(name, len, vgpu))
+				continue;
+			known = true;
+			if (!found && vgpu->device == dev)
+				found = vgpu;
+		}
+		if (!known)
+			return -ENOENT;
+		name += len + !!name[len];
+	}
+	gpurt_copy_name(arg->name, (found ?: gpurt_vgpu_bound(dev, uid))->name);
+	return 0;
+}

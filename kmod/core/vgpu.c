@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* vGPUs: names, settings and who may use them. */
+#include "internal.h"
+
+#define DEFAULT_PREFIX	"default."
+
+static bool is_alnum(char c)
+{
+	return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+static bool valid_name(const char *name)
+{
+	if (!gpurt_terminated(name, GPURT_NAME_SIZE) || !is_alnum(name[0]) ||
+	    !strcmp(name, "control") || !strncmp(name, DEFAULT_PREFIX, strlen(DEFAULT_PREFIX)))
+		return false;
+	for (; *name; name++)
+		if (!is_alnum(*name) && !strchr("._-", *name))
+			return false;
+	return true;
+}
+
+static void init_unnamed(struct gpurt_vgpu *vgpu, struct gpurt_device *dev, u32 flags, u32 uid)
+{
+	u32 i;
+
+	memset(vgpu, 0, sizeof(*vgpu));
+	vgpu->device = dev;
+	vgpu->flags = flags;
+	vgpu->creator = uid;
+	gpurt_values_reset(vgpu->settings, gpurt_setting_specs);
+	INIT_LIST_HEAD(&vgpu->contexts);
+	for (i = 0; i < GPURT_NR_ENGINES; i++)
+		gpurt_flow_init(&vgpu->flows[i], vgpu, &dev->engines[i]);
+}
+
+void gpurt_vgpu_init_default(struct gpurt_vgpu *vgpu, struct gpurt_device *dev, u32 uid)
+{
+	init_unnamed(vgpu, dev, GPURT_VGPU_DEFAULT, uid);
+	snprintf(vgpu->name, sizeof(vgpu->name), DEFAULT_PREFIX "%u", dev->index);
+}
+
+int gpurt_vgpu_init(struct gpurt_vgpu *vgpu, struct gpurt_arbiter *arb,
+		    const struct gpurt_vgpu_create *arg, u32 uid)
+{
+	struct gpurt_vgpu *namesake;
+	struct gpurt_device *dev;
+	int err;
+
+	if ((arg->flags & ~GPURT_VGPU_TRANSIENT) || !valid_name(arg->name))
+		return -EINVAL;
+	err = gpurt_device_find(arb, arg->device, &dev);
+	if (err)
+		return err;
+	if (!gpurt_vgpu_find(arb, arg->name, &namesake))
+		return -EEXIST;
+	if (arb->nr_vgpus == GPURT_MAX_VGPUS)
+		return -ENOSPC;
+
+	init_unnamed(vgpu, dev, arg->flags, uid);
+	gpurt_copy_name(vgpu->name, arg->name);
+	return gpurt_values_import(vgpu->settings, gpurt_setting_specs, &arg->settings);
+}
+
+static void configure_flows(struct gpurt_vgpu *vgpu, u64 now)
+{
+	u32 i;
+
+	for (i = 0; i < GPURT_NR_ENGINES; i++)
+		gpurt_flow_configure(&vgpu->flows[i], now);
+}
+
+void gpurt_vgpu_add(struct gpurt_vgpu *vgpu)
+{
+	struct gpurt_arbiter *arb = vgpu->device->arbiter;
+
+	vgpu->id = ++arb->last_id;
+	list_add_tail(&vgpu->arbiter_node, &arb->vgpus);
+	list_add_tail(&vgpu->device_node, &vgpu->device->vgpus);
+	arb->nr_vgpus++;
+	/* It has been idle since the clock began. */
+	configure_flows(vgpu, 0);
+}
+
+int gpurt_vgpu_remove(struct gpurt_vgpu *vgpu)
+{
+	if (vgpu->flags & GPURT_VGPU_DEFAULT)
+		return -EPERM;
+	if (vgpu->nr_contexts)
+		return -EBUSY;
+	list_del_init(&vgpu->arbiter_node);
+	list_del_init(&vgpu->device_node);
+	vgpu->device->arbiter->nr_vgpus--;
+	return 0;
+}
+
+static bool names_someone(const struct gpurt_values *settings, enum gpurt_setting setting)
+{
+	return (settings->mask & BIT_ULL(setting)) && settings->value[setting] != GPURT_NONE;
+}
+
+int gpurt_vgpu_set(struct gpurt_vgpu *vgpu, const struct gpurt_values *settings, u64 now)
+{
+	int err;
+
+	if ((vgpu->flags & GPURT_VGPU_DEFAULT) && (names_someone(settings, GPURT_SETTING_USER) ||
+						   names_someone(settings, GPURT_SETTING_GROUP)))
+		return -EPERM;
+	err = gpurt_values_import(vgpu->settings, gpurt_setting_specs, settings);
+	if (err)
+		return err;
+
+	gpurt_device_account(vgpu->device, now);
+	configure_flows(vgpu, now);
+	gpurt_device_size_slices(vgpu->device);
+	return 0;
+}
+
+void gpurt_vgpu_get(const struct gpurt_vgpu *vgpu, struct gpurt_vgpu_get *arg)
+{
+	gpurt_copy_name(arg->name, vgpu->name);
+	arg->id = vgpu->id;
+	arg->device = vgpu->device->index;
+	arg->flags = vgpu->flags;
+	arg->creator = vgpu->creator;
+	arg->nr_contexts = vgpu->nr_contexts;
+	gpurt_values_export(&arg->settings, vgpu->settings, GPURT_NR_SETTINGS);
+	gpurt_values_export(&arg->counters, vgpu->counters, GPURT_NR_COUNTERS);
+}
+
+void gpurt_vgpu_access(const struct gpurt_vgpu *vgpu, u32 *uid, u32 *gid, u32 *mode)
+{
+	u64 user = vgpu->settings[GPURT_SETTING_USER], group = vgpu->settings[GPURT_SETTING_GROUP];
+
+	*uid = user == GPURT_NONE ? vgpu->creator : user;
+	*gid = group == GPURT_NONE ? 0 : group;
+	if (vgpu->flags & GPURT_VGPU_DEFAULT)
+		*mode = 0666;
+	else
+		*mode = group == GPURT_NONE ? 0600 : 0660;
+}
