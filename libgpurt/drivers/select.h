@@ -21,7 +21,7 @@ Choice choose();
 const char* name(Kind kind);
 extern const char kFallbackNotice[];
 
-// Paths of the vendor's copies of a library, such as libcuda.so.1, in the loader's order.
+// Paths of the vendor's copies of a library, such as libcuda.so.1: the search path, then the cache.
 std::vector<std::string> vendor_libraries(const std::string& soname);
 
 // Opens the driver's library with dlopen. `lib_dir` is where libgpurt lies. Throws.
