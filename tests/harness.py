@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: MIT
+"""What the tests use to drive gpurt as a user does."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = (ROOT / os.environ.get("O", "build")).resolve()
+TIMEOUT_S = 300
+
+
+def has_gpu():
+    return os.path.exists("/dev/nvidiactl")
+
+
+def eventually(condition, timeout_s=60):
+    """Polls until the condition gives something true, and returns that."""
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return result
+
+
+class Gpurt:
+    """Calls the command against a private daemon. Leaving the `with` ends all that it started."""
+
+    def __init__(self, driver):
+        self.dir = Path(tempfile.mkdtemp(prefix="gpurt-"))
+        self.socket = self.dir / "socket"
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("GPURT_")}
+        self.env.update(GPURT_SOCKET=str(self.socket), GPURT_DRIVER=driver)
+        self.processes = []
+        self.daemon = None
+
+    def __enter__(self):
+        self.start_daemon()
+        return self
+
+    def __exit__(self, *_):
+        for process in reversed(self.processes):
+            process.kill()
+            process.wait()
+        shutil.rmtree(self.dir)
+
+    def start_daemon(self, *options):
+        self.socket.unlink(missing_ok=True)
+        command = [BUILD / "bin/gpurtd", "--socket", self.socket, *options]
+        self.daemon = subprocess.Popen(command, env=self.env)
+        self.processes.append(self.daemon)
+        eventually(self.socket.exists)
+
+    def start(self, *args, env=None, **options):
+        """Starts `gpurt ARGS`, with its output in pipes. `env` adds to the environment."""
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+        command = [BUILD / "bin/gpurt", *map(str, args)]
+        process = subprocess.Popen(command, env={**self.env, **(env or {})}, **options)
+        self.processes.append(process)
+        return process
+
+    def __call__(self, *args, check=True, **options):
+        """Runs `gpurt ARGS` to its end, and returns a CompletedProcess."""
+        return finish(self.start(*args, **options), check)
+
+    def vgpus(self):
+        return {vgpu["name"]: vgpu for vgpu in json.loads(self("list", "--json").stdout)}
+
+
+def finish(process, check=True):
+    out, err = process.communicate(timeout=TIMEOUT_S)
+    assert not check or process.returncode == 0, f"{process.args}: {process.returncode}\n{out}{err}"
+    return subprocess.CompletedProcess(process.args, process.returncode, out, err)
