@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: MIT
+$(O)/obj/libarbiter.a: $(call objects,libgpurt/arbiter/*.cpp)
+	$(archive)

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: MIT
+// Calls on gpurtd's socket. There is no thread to read replies: one of the callers that wait reads
+// for all of them, and hands the job on when its own reply has come.
+#include "arbiter/daemon_connection.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <cstring>
+#include <mutex>
+
+#include "arbiter/error.h"
+#include "arbiter/socket.h"
+#include "common/unique_fd.h"
+
+namespace gpurt::arbiter {
+namespace {
+
+// A daemon answers within milliseconds even on a loaded machine, unless it is stopped.
+constexpr std::chrono::seconds kGreetingTimeout{10};
+
+struct Reply {
+  gpurt_message header;
+  char argument[GPURT_MAX_ARG_SIZE];
+};
+
+// ioctl() is no cancellation point, and a cancelled reader would strand the other callers.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  Uncancellable(const Uncancellable&) = delete;
+  Uncancellable& operator=(const Uncancellable&) = delete;
+  ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
+// What travels beside a request: SCM_RIGHTS or SCM_CREDENTIALS.
+struct Enclosure {
+  int type = 0;
+  const void* data = nullptr;
+  size_t size = 0;
+};
+
+int send_request(int socket, unsigned command, uint32_t tag, void* argument, Enclosure enclosure) {
+  if (_IOC_SIZE(command) > GPURT_MAX_ARG_SIZE) return E2BIG;
+  gpurt_message header{command, tag, 0, 0};
+  iovec parts[] = {{&header, sizeof header}, {argument, _IOC_SIZE(command)}};
+  msghdr message{};
+  message.msg_iov = parts;
+  message.msg_iovlen = std::size(parts);
+
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(ucred))] = {};
+  if (enclosure.data) {
+    message.msg_control = control;
+    message.msg_controllen = CMSG_SPACE(enclosure.size);
+    cmsghdr* item = CMSG_FIRSTHDR(&message);
+    item->cmsg_level = SOL_SOCKET;
+    item->cmsg_type = enclosure.type;
+    item->cmsg_len = CMSG_LEN(enclosure.size);
+    std::memcpy(CMSG_DATA(item), enclosure.data, enclosure.size);
+  }
+  if (TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) >= 0) return 0;
+  return errno == EPIPE || errno == ENOTCONN ? ECONNRESET : errno;
+}
+
+Enclosure control_page_of(unsigned command, const void* argument) {
+  if (_IOC_NR(command) != _IOC_NR(GPURT_IOC_ATTACH) || _IOC_SIZE(command) < sizeof(gpurt_attach))
+    return {};
+  const auto* attach = static_cast<const gpurt_attach*>(argument);
+  if (!attach || !(attach->flags & GPURT_ATTACH_GATE)) return {};
+  return {SCM_RIGHTS, &attach->control_fd, sizeof attach->control_fd};
+}
+
+class DaemonConnection final : public Connection {
+ public:
+  explicit DaemonConnection(UniqueFd socket) : socket_(std::move(socket)) {}
+
+  int call(unsigned command, void* argument) override {
+    const Uncancellable uncancellable;
+    Call call{command, argument};
+    std::unique_lock lock(mutex_);
+    if (++last_tag_ == 0) ++last_tag_;
+    call.tag = last_tag_;
+    call.next = std::exchange(calls_, &call);
+
+    lock.unlock();
+    const int error = send(command, call.tag, argument);
+    lock.lock();
+    if (error) call.result = error;
+
+    while (call.result == kUnanswered) {
+      if (reading_)
+        changed_.wait(lock);
+      else
+        read_one_reply(lock);
+    }
+    Call** link = &calls_;
+    while (*link != &call) link = &(*link)->next;
+    *link = call.next;
+    return call.result;
+  }
+
+  void post(unsigned command, void* argument) override {
+    const Uncancellable uncancellable;
+    send(command, 0, argument);
+  }
+
+  int fd() const override { return socket_.get(); }
+
+ private:
+  static constexpr int kUnanswered = -1;
+
+  // It lives on its caller's stack, so that a call allocates nothing.
+  struct Call {
+    unsigned command;
+    void* argument;
+    uint32_t tag = 0;
+    int result = kUnanswered;
+    Call* next = nullptr;
+  };
+
+  int send(unsigned command, uint32_t tag, void* argument) const {
+    return send_request(fd(), command, tag, argument, control_page_of(command, argument));
+  }
+
+  void read_one_reply(std::unique_lock<std::mutex>& lock) {
+    Reply reply;
+    reading_ = true;
+    lock.unlock();
+    const ssize_t size = TEMP_FAILURE_RETRY(recv(fd(), &reply, sizeof reply, 0));
+    lock.lock();
+    reading_ = false;
+
+    for (Call* call = calls_; call; call = call->next) {
+      if (call->result != kUnanswered) continue;
+      if (size < static_cast<ssize_t>(sizeof reply.header))
+        call->result = ECONNRESET;
+      else if (call->tag == reply.header.tag)
+        call->result = deliver(*call, reply, size - sizeof reply.header);
+    }
+    changed_.notify_all();
+  }
+
+  static int deliver(const Call& call, const Reply& reply, size_t argument_size) {
+    if (reply.header.result > 0) return EPROTO;
+    if (reply.header.result < 0) return -reply.header.result;
+    if (!(_IOC_DIR(call.command) & _IOC_READ)) return 0;
+    if (argument_size != _IOC_SIZE(call.command)) return EPROTO;
+    std::memcpy(call.argument, reply.argument, argument_size);
+    return 0;
+  }
+
+  const UniqueFd socket_;
+  std::mutex mutex_;  // covers what follows, and each Call in the list
+  std::condition_variable changed_;
+  Call* calls_ = nullptr;
+  uint32_t last_tag_ = 0;
+  bool reading_ = false;
+};
+
+// connect() waits while the daemon's backlog is full.
+int connect_within_timeout(int socket, const sockaddr_un& address) {
+  const timeval limit{kGreetingTimeout.count(), 0};
+  const timeval none{};
+  setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+  const auto* generic = reinterpret_cast<const sockaddr*>(&address);
+  if (TEMP_FAILURE_RETRY(connect(socket, generic, sizeof address)) != 0)
+    return errno == EAGAIN ? ETIMEDOUT : errno;
+  setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &none, sizeof none);
+  return 0;
+}
+
+// connect() succeeds before the daemon has seen us. Only an answer shows that it will not refuse
+// us, nor leave for want of clients.
+int greet(int socket) {
+  // For gVisor, whose SO_PEERCRED may describe whoever asks rather than the peer.
+  const ucred self{getpid(), geteuid(), getegid()};
+  gpurt_info info{};
+  int error = send_request(socket, GPURT_IOC_INFO, 1, &info, {SCM_CREDENTIALS, &self, sizeof self});
+  // A user namespace that does not map our ids cannot state them.
+  if (error == EINVAL) error = send_request(socket, GPURT_IOC_INFO, 1, &info, {});
+  if (error && error != ECONNRESET) return error;
+
+  pollfd readable{socket, POLLIN, 0};
+  const int timeout_ms = std::chrono::milliseconds(kGreetingTimeout).count();
+  if (TEMP_FAILURE_RETRY(poll(&readable, 1, timeout_ms)) == 0) return ETIMEDOUT;
+
+  gpurt_message reply{};
+  ssize_t size = recv(socket, &reply, sizeof reply, MSG_DONTWAIT);
+  // A reset is reported ahead of the refusal that was sent before it.
+  if (size < 0) size = recv(socket, &reply, sizeof reply, MSG_DONTWAIT);
+  return size == sizeof reply ? -reply.result : ECONNRESET;
+}
+
+std::string advice_for(int error) {
+  switch (error) {
+    case ENOENT:
+    case ECONNREFUSED:
+    case ECONNRESET:
+      return "start it, or run `gpurt doctor`";
+    case EACCES:
+      return "a daemon serves other users only if it was started with --system";
+    case EUSERS:
+      return "it has too many connections from you: close some";
+    case ETIMEDOUT:
+      return "see whether it has been stopped";
+    default:
+      return "run `gpurt doctor`";
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Connection> connect_to_daemon(const std::string& path) {
+  const Uncancellable uncancellable;
+  const sockaddr_un address = socket_address(path);
+  UniqueFd socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  int error = socket ? connect_within_timeout(socket.get(), address) : errno;
+  if (!error) error = greet(socket.get());
+  if (error) throw Error(error, "cannot reach gpurtd at " + path, advice_for(error));
+  return std::make_unique<DaemonConnection>(std::move(socket));
+}
+
+}  // namespace gpurt::arbiter

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "channel.h"
+#include "host.h"
+#include "peer.h"
+
+namespace gpurt::daemon {
+
+// What an open file is to gpurt.ko. It starts as the control node, GPURT_IOC_OPEN makes it a vGPU's
+// node, and GPURT_IOC_ATTACH a context. Destroying it releases all that it holds.
+class File {
+ public:
+  File(Host& host, Channel& channel, Peer peer)
+      : host_(host), channel_(channel), peer_(std::move(peer)) {}
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  const Peer& peer() const { return peer_; }
+  bool attached() const { return context_ != nullptr; }
+  bool has_sleepers() const { return !sleepers_.empty(); }
+
+  // Runs a command and replies, unless it is a GPURT_IOC_SUBMIT that must sleep.
+  void serve(const Request& request);
+
+  // Replies to the sleepers that are granted or out of time. Returns the next one's deadline.
+  u64 wake_sleepers(u64 now);
+
+ private:
+  // What a command asks of the file and its owner.
+  enum class Needs { kNothing, kControl, kAdministrator, kVgpu, kContext };
+
+  struct Command {
+    unsigned code;
+    Needs needs;
+    void (*run)(File&, const Request&);
+  };
+
+  struct Sleeper {
+    gpurt_message request;
+    gpurt_submit argument;
+  };
+
+  template <unsigned kCode, auto kHandler>
+  static constexpr Command command(Needs needs);
+  static const Command* find_command(unsigned code);
+  int check(const Command* command, const Request& request) const;
+
+  // Handlers return zero or a negative errno.
+  int info(gpurt_info& argument);
+  int policy_get(struct gpurt_policy_get& argument);
+  int device_get(struct gpurt_device_get& argument);
+  int vgpu_get(struct gpurt_vgpu_get& argument);
+  int vgpu_resolve(struct gpurt_vgpu_resolve& argument);
+  int context_get(struct gpurt_context_get& argument);
+  int device_add(struct gpurt_device_add& argument);
+  int device_set(struct gpurt_device_set& argument);
+  int vgpu_create(gpurt_vgpu_create& argument);
+  int vgpu_set(struct gpurt_vgpu_set& argument);
+  int vgpu_remove(gpurt_vgpu_name& argument);
+  int open(gpurt_vgpu_name& argument);
+  int attach(gpurt_attach& argument);
+  int kick(gpurt_kick& argument);
+  int submit(gpurt_submit& argument);
+  int complete(gpurt_complete& argument);
+  int memory(gpurt_memory& argument);
+
+  Host& host_;
+  Channel& channel_;
+  const Peer peer_;
+  const Request* request_ = nullptr;  // the one being served
+  u64 vgpu_id_ = 0;                   // zero on the control node
+  bool has_created_ = false;
+  std::unique_ptr<Context> context_;
+  std::vector<Sleeper> sleepers_;
+  u64 first_deadline_ns_ = GPURT_NEVER;  // of the sleepers
+};
+
+}  // namespace gpurt::daemon

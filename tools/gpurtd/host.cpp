@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: MIT
+#include "host.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+extern "C" {
+#include "policy/builtin.h"
+}
+
+namespace gpurt::daemon {
+namespace {
+
+void notify(gpurt_context* context, gpurt_engine_id, gpurt_event event) {
+  if (event == GPURT_EVENT_PASS) static_cast<Context*>(context)->passed = true;
+}
+
+struct gpurt_device_get describe(const gpurt_device& device) {
+  struct gpurt_device_get description {};
+  gpurt_device_get(&device, &description);
+  return description;
+}
+
+gpurt_values settings_of(const gpurt_vgpu& vgpu) {
+  struct gpurt_vgpu_get description {};
+  gpurt_vgpu_get(&vgpu, &description);
+  return description.settings;
+}
+
+template <typename Argument>
+bool differ(const Argument& a, const Argument& b) {
+  return std::memcmp(&a, &b, sizeof a) != 0;
+}
+
+}  // namespace
+
+u64 now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+Host::Host() {
+  gpurt_arbiter_init(&core_, gpurt_builtin_policies);
+}
+
+int Host::add_device(struct gpurt_device_add& argument, u32 uid) {
+  auto device = std::make_unique<Device>();
+  gpurt_vgpu* vgpu = &device->default_vgpu;
+  if (const int error = gpurt_device_init(device.get(), vgpu, &core_, &argument, uid, notify))
+    return error;
+  gpurt_device_add(device.get(), vgpu);
+  device->as_added = describe(*device);
+  device->default_settings_as_added = settings_of(*vgpu);
+  devices_.push_back(std::move(device));
+  return 0;
+}
+
+int Host::create_vgpu(const gpurt_vgpu_create& argument, u32 uid, const void* creator) {
+  auto created = std::make_unique<CreatedVgpu>();
+  if (const int error = gpurt_vgpu_init(&created->vgpu, &core_, &argument, uid)) return error;
+  gpurt_vgpu_add(&created->vgpu);
+  created->creator = creator;
+  const u64 id = created->vgpu.id;
+  created_.emplace(id, std::move(created));
+  return 0;
+}
+
+int Host::remove_vgpu(gpurt_vgpu& vgpu) {
+  const u64 id = vgpu.id;
+  if (const int error = gpurt_vgpu_remove(&vgpu)) return error;
+  created_.erase(id);
+  return 0;
+}
+
+void Host::release_vgpus(const void* creator) {
+  for (auto next = created_.begin(); next != created_.end();) {
+    CreatedVgpu& created = *(next++)->second;
+    if (created.creator != creator) continue;
+    created.creator = nullptr;
+    remove_if_abandoned(created.vgpu.id);
+  }
+}
+
+void Host::remove_if_abandoned(u64 id) {
+  const auto found = created_.find(id);
+  if (found == created_.end()) return;
+  auto& [vgpu, creator] = *found->second;
+  if ((vgpu.flags & GPURT_VGPU_TRANSIENT) && !creator && vgpu.nr_contexts == 0) remove_vgpu(vgpu);
+}
+
+gpurt_vgpu* Host::vgpu_by_id(u64 id) const {
+  for (const auto& device : devices_)
+    if (device->default_vgpu.id == id) return &device->default_vgpu;
+  const auto found = created_.find(id);
+  return found == created_.end() ? nullptr : &found->second->vgpu;
+}
+
+void Host::add_context(Context& context) {
+  const u64 now = now_ns();
+  gpurt_context_add(&context, context.page.get(), now);
+  run(context.vgpu->device, now);
+}
+
+void Host::remove_context(Context& context) {
+  const gpurt_vgpu& vgpu = *context.vgpu;
+  const u64 now = now_ns();
+  gpurt_context_remove(&context, now);
+  run(vgpu.device, now);
+  remove_if_abandoned(vgpu.id);
+}
+
+void Host::run(gpurt_device* device, u64 now) {
+  static_cast<Device*>(device)->next_run_ns = gpurt_device_run(device, now);
+}
+
+u64 Host::run_due(u64 now) {
+  u64 next = GPURT_NEVER;
+  for (const auto& device : devices_) {
+    if (device->next_run_ns <= now) run(device.get(), now);
+    next = std::min(next, device->next_run_ns);
+  }
+  return next;
+}
+
+bool Host::holds_settings() const {
+  return !created_.empty() || std::ranges::any_of(devices_, [](const auto& device) {
+    return differ(describe(*device), device->as_added) ||
+           differ(settings_of(device->default_vgpu), device->default_settings_as_added);
+  });
+}
+
+}  // namespace gpurt::daemon

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: MIT
+// The core's host: it owns the core's objects, and gives them the time. With one thread it needs
+// none of the core's locks. Functions that return int return zero or a negative errno.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+extern "C" {
+#include "core/core.h"
+}
+
+#include "control_page.h"
+
+namespace gpurt::daemon {
+
+// Nanoseconds on CLOCK_MONOTONIC, as the core and the ABI count them.
+u64 now_ns();
+
+struct Device : gpurt_device {
+  gpurt_vgpu default_vgpu;
+  u64 next_run_ns = GPURT_NEVER;
+  struct gpurt_device_get as_added;
+  gpurt_values default_settings_as_added;
+};
+
+struct Context : gpurt_context {
+  ControlPage page;
+  bool passed = false;  // a slice has been granted since its sleepers last looked
+};
+
+class Host {
+ public:
+  Host();
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+
+  const gpurt_arbiter* core() const { return &core_; }
+
+  int add_device(struct gpurt_device_add& argument, u32 uid);
+  // `creator` stands for the file, which later calls release_vgpus().
+  int create_vgpu(const gpurt_vgpu_create& argument, u32 uid, const void* creator);
+  int remove_vgpu(gpurt_vgpu& vgpu);
+  void release_vgpus(const void* creator);
+  // Null once it has been removed.
+  gpurt_vgpu* vgpu_by_id(u64 id) const;
+
+  void add_context(Context& context);
+  void remove_context(Context& context);
+
+  // Calls `change(now)`, a function of the core that takes the time, and then runs the device.
+  template <typename Change>
+  int apply(gpurt_device* device, Change change) {
+    const u64 now = now_ns();
+    const int result = change(now);
+    run(device, now);
+    return result;
+  }
+
+  // Runs the devices whose time has come, and returns when the next one's will.
+  u64 run_due(u64 now);
+
+  // Whether anything that an administrator has set would be lost if the daemon left.
+  bool holds_settings() const;
+
+ private:
+  struct CreatedVgpu {
+    gpurt_vgpu vgpu;
+    const void* creator;  // null once that file is closed
+  };
+
+  static void run(gpurt_device* device, u64 now);
+  void remove_if_abandoned(u64 id);
+
+  gpurt_arbiter core_{};
+  std::vector<std::unique_ptr<Device>> devices_;
+  std::map<u64, std::unique_ptr<CreatedVgpu>> created_;  // by id
+};
+
+}  // namespace gpurt::daemon

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT
+#include "peer.h"
+
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <csignal>
+#include <fstream>
+#include <iterator>
+#include <sstream>
+#include <string>
+
+namespace gpurt::daemon {
+namespace {
+
+// SO_PEERPIDFD, of Linux 6.5, which older headers lack.
+constexpr int kPeerPidfd = 77;
+
+// What follows a label in /proc/PID/status, or nothing.
+std::istringstream status_field(pid_t pid, std::string_view label) {
+  std::ifstream status("/proc/" + std::to_string(pid) + "/status");
+  for (std::string line; std::getline(status, line);)
+    if (line.starts_with(label)) return std::istringstream(line.substr(label.size()));
+  return {};
+}
+
+std::vector<gid_t> supplementary_groups(int socket, const ucred& credentials) {
+  socklen_t size = 0;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size) == 0) return {};
+  if (errno == ERANGE) {
+    std::vector<gid_t> groups(size / sizeof(gid_t));
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) != 0) return {};
+    return groups;
+  }
+  std::istringstream listed = status_field(credentials.pid, "Groups:");
+  return {std::istream_iterator<gid_t>(listed), std::istream_iterator<gid_t>()};
+}
+
+}  // namespace
+
+bool Peer::administers() const {
+  return uid == 0 || uid == geteuid();
+}
+
+bool Peer::may_open(uid_t owner, gid_t group, mode_t mode) const {
+  if (administers()) return true;
+  if (uid == owner) return mode & S_IWUSR;
+  if (gid == group || std::ranges::find(groups, group) != groups.end()) return mode & S_IWGRP;
+  return mode & S_IWOTH;
+}
+
+std::optional<ucred> peer_credentials(int socket) {
+  ucred credentials{};
+  socklen_t size = sizeof credentials;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0 &&
+      credentials.pid != getpid())
+    return credentials;
+  const int on = 1;
+  setsockopt(socket, SOL_SOCKET, SO_PASSCRED, &on, sizeof on);
+  return std::nullopt;
+}
+
+Peer describe_peer(int socket, const ucred& credentials) {
+  return {credentials.pid, credentials.uid, credentials.gid,
+          supplementary_groups(socket, credentials)};
+}
+
+// The socket's own pidfd comes first: it crosses PID namespaces, and a reused number cannot fool
+// it.
+UniqueFd open_pidfd(int socket, pid_t pid) {
+  int pidfd = -1;
+  socklen_t size = sizeof pidfd;
+  if (getsockopt(socket, SOL_SOCKET, kPeerPidfd, &pidfd, &size) == 0) return UniqueFd(pidfd);
+  return UniqueFd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+}
+
+bool has_exited(pid_t pid) {
+  if (pid <= 0) return false;
+  if (kill(pid, 0) != 0 && errno == ESRCH) return true;
+  char state = 0;
+  status_field(pid, "State:") >> state;
+  if (state != 'Z' && state != 'X') return false;
+  // A process whose first thread has ended looks like a zombie too.
+  int threads = 0;
+  status_field(pid, "Threads:") >> threads;
+  return threads <= 1;
+}
+
+}  // namespace gpurt::daemon

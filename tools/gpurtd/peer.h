@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: MIT
+// Who is at the other end of a connection, and whether that process still lives.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <optional>
+#include <vector>
+
+#include "common/unique_fd.h"
+
+namespace gpurt::daemon {
+
+// Credentials as they were on connecting, like those of an open file.
+struct Peer {
+  pid_t pid;  // zero if it is outside our PID namespace
+  uid_t uid;
+  gid_t gid;
+  std::vector<gid_t> groups;
+
+  bool administers() const;
+  bool may_open(uid_t owner, gid_t group, mode_t mode) const;
+};
+
+// Under gVisor SO_PEERCRED may describe the caller itself. This then returns nothing, and has the
+// socket deliver its messages with credentials.
+std::optional<ucred> peer_credentials(int socket);
+
+Peer describe_peer(int socket, const ucred& credentials);
+
+// Becomes readable when the process exits. It is empty if the kernel has no such thing.
+UniqueFd open_pidfd(int socket, pid_t pid);
+
+// For want of a pidfd.
+bool has_exited(pid_t pid);
+
+}  // namespace gpurt::daemon

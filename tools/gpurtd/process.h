@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: MIT
+// What the daemon does to its own process.
+#pragma once
+
+#include "common/unique_fd.h"
+
+namespace gpurt::daemon {
+
+// Carries on in a child that has a session of its own and none of the starter's descriptors but
+// standard error. The parent exits: with success at finish(), else with the child's status.
+class Detachment {
+ public:
+  Detachment();
+
+  // Lets go of standard error and of the directory too.
+  void finish();
+
+ private:
+  UniqueFd ready_;
+};
+
+// A descriptor that becomes readable on SIGTERM, SIGINT or SIGHUP.
+UniqueFd catch_stop_signals();
+
+// Asks for exact timers, and for as much priority as the process may have.
+void become_punctual();
+
+}  // namespace gpurt::daemon
