@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: MIT
+#
+#   make module [KDIR=HEADERS] [MODULE_DIR=DIR]   builds DIR/gpurt.ko
+#   make lint-kmod                                checkpatch, sparse and W=1
+#
+# tools/vm/run uses this file without the top Makefile.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+MODULE_DIR ?= $(O)/kmod/$(shell uname -r)
+
+MODULE_SOURCES := kmod/Kbuild include/uapi/gpurt.h \
+	$(wildcard $(addprefix kmod/,core/*.[ch] policy/*.[ch] linux/*.[ch]))
+
+# Before 6.13 Kbuild writes beside a module's sources, so it is given a tree of links to them.
+# BTF would need pahole and the kernel's own vmlinux.
+$(MODULE_DIR)/gpurt.ko: $(MODULE_SOURCES) $(wildcard $(KDIR)/Module.symvers)
+	$(call step,KMOD)
+	$(Q)mkdir -p $(@D) && find $(@D) -type l -delete
+	$(Q)for file in $(MODULE_SOURCES); do \
+		mkdir -p $(@D)/$${file%/*} && ln -s '$(CURDIR)'/$$file $(@D)/$$file || exit; done
+	$(Q)$(MAKE) $(if $(V),,-s) -C $(KDIR) M=$(abspath $(@D))/kmod O= \
+		CONFIG_DEBUG_INFO_BTF_MODULES= $(KBUILD_FLAGS) modules
+	$(Q)cp $(@D)/kmod/gpurt.ko $@
+
+# Variables such as O and CC mean something else to the kernel's makefiles.
+$(MODULE_DIR)/gpurt.ko: MAKEOVERRIDES :=
+
+.PHONY: module no-module lint-kmod
+module: $(MODULE_DIR)/gpurt.ko
+
+no-module:
+	@echo 'Not building gpurt.ko: no kernel headers at $(KDIR). gpurtd needs none.'
+
+PRODUCTS += $(if $(wildcard $(KDIR)/Makefile),module,no-module)
+
+lint-kmod:
+	$(Q)source=$$(O='$(O)' tools/vm/run --print source) && \
+		$$source/checkpatch.pl --no-tree --strict --terse --show-types --no-summary --file \
+		$(filter %.c %.h,$(MODULE_SOURCES)) $(wildcard tests/kselftest/*.[ch])
+	$(Q)rm -rf $(O)/kmod/lint
+	$(Q)headers=$$(O='$(O)' tools/vm/run --print headers) && \
+		$(MAKE) --no-print-directory module KDIR=$$headers MODULE_DIR=$(O)/kmod/lint \
+		KBUILD_FLAGS='W=1 C=1 KCFLAGS=-Werror CF=-Wsparse-error'

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Loading and unloading. */
+#include <linux/module.h>
+
+#include "host.h"
+#include "policy/builtin.h"
+
+#define CREATE_TRACE_POINTS
+#include "gpurt_trace.h"
+
+DEFINE_MUTEX(gpurt_lock);
+struct gpurt_arbiter gpurt_arbiter;
+
+/* Ends the contexts of processes that have exited. */
+struct workqueue_struct *gpurt_exit_queue;
+
+static int __init gpurt_init(void)
+{
+	int err;
+
+	gpurt_arbiter_init(&gpurt_arbiter, gpurt_builtin_policies);
+	gpurt_exit_queue = alloc_workqueue("gpurt", WQ_UNBOUND | WQ_HIGHPRI, 0);
+	if (!gpurt_exit_queue)
+		return -ENOMEM;
+	err = gpurt_sysfs_init();
+	if (err)
+		goto destroy_queue;
+	err = gpurt_nodes_init();
+	if (err)
+		goto exit_sysfs;
+	return 0;
+
+exit_sysfs:
+	gpurt_sysfs_exit();
+destroy_queue:
+	destroy_workqueue(gpurt_exit_queue);
+	return err;
+}
+
+/* No file is open, so there is no context either. */
+static void __exit gpurt_exit(void)
+{
+	struct gpurt_vgpu *vgpu, *next;
+	u32 i;
+
+	mutex_lock(&gpurt_lock);
+	list_for_each_entry_safe(vgpu, next, &gpurt_arbiter.vgpus, arbiter_node)
+		if (!(vgpu->flags & GPURT_VGPU_DEFAULT))
+			WARN_ON(gpurt_kvgpu_remove(to_kvgpu(vgpu)));
+	for (i = 0; i < gpurt_arbiter.nr_devices; i++)
+		gpurt_kdevice_destroy(gpurt_arbiter.devices[i]);
+	mutex_unlock(&gpurt_lock);
+
+	gpurt_nodes_exit();
+	gpurt_sysfs_exit();
+	destroy_workqueue(gpurt_exit_queue);
+}
+
+module_init(gpurt_init);
+module_exit(gpurt_exit);
+
+MODULE_DESCRIPTION("Divides GPUs into virtual GPUs with shares, priorities and quotas");
+MODULE_LICENSE("Dual MIT/GPL");
