@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: MIT
+PRODUCTS += $(O)/bin/gpurt $(O)/lib/cpu/libgpurt-cudart.so
+
+# The command spends its time in system calls, and optimising CLI11 and JSON triples the build.
+$(O)/obj/tools/gpurt/%.o: override CXXFLAGS += -O0
+
+$(O)/obj/libcommand.a: $(filter-out %/main.cpp.o,$(call objects,tools/gpurt/*.cpp))
+	$(archive)
+
+$(O)/bin/gpurt: $(O)/obj/tools/gpurt/main.cpp.o \
+		$(addprefix $(O)/obj/,libcommand.a libarbiter.a libdrivers.a libcommon.a)
+	$(link)
+
+# run.cpp says why the CPU device's runtime needs a second name.
+$(O)/lib/cpu/libgpurt-cudart.so: | $(O)/lib/cpu/libcudart.so.13
+	$(call step,LN)
+	$(Q)ln -sf libcudart.so.13 $@

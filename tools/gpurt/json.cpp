@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT
+#include "json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "session.h"
+#include "settings.h"
+
+namespace gpurt::command {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kIndent = 2;
+
+struct Field {
+  const char* name;
+  unsigned index;
+};
+
+constexpr Field kSettingFields[] = {
+    {"share", GPURT_SETTING_SHARE},       {"copy_share", GPURT_SETTING_COPY_SHARE},
+    {"cap", GPURT_SETTING_CAP},           {"priority", GPURT_SETTING_PRIORITY},
+    {"memory_max", GPURT_SETTING_MEMORY}, {"user", GPURT_SETTING_USER},
+    {"group", GPURT_SETTING_GROUP}};
+static_assert(std::size(kSettingFields) == GPURT_NR_SETTINGS);
+
+constexpr Field kCounterFields[] = {{"gpu_time_ns", GPURT_COUNTER_COMPUTE_NS},
+                                    {"copy_time_ns", GPURT_COUNTER_COPY_NS},
+                                    {"memory_used", GPURT_COUNTER_MEMORY},
+                                    {"grants", GPURT_COUNTER_GRANTS},
+                                    {"overdue", GPURT_COUNTER_OVERDUE}};
+static_assert(std::size(kCounterFields) == GPURT_NR_COUNTERS);
+
+Json number_or_null(std::optional<uint64_t> value) {
+  return value ? Json(*value) : Json();
+}
+
+void add_counters(Json& object, const gpurt_values& counters) {
+  for (const auto& [name, index] : kCounterFields)
+    object[name] = number_or_null(lookup(counters, index));
+}
+
+Json context_json(const gpurt_context_get& context) {
+  Json object = {{"pid", context.pid},
+                 {"uid", context.uid},
+                 {"state", state_name(context)},
+                 {"submit", context.flags & GPURT_ATTACH_GATE ? "gate" : "ioctl"}};
+  add_counters(object, context.counters);
+  return object;
+}
+
+}  // namespace
+
+const char* state_name(const gpurt_context_get& context) {
+  static constexpr const char* kNames[] = {"idle", "throttled", "waiting", "running", "overdue"};
+  return context.state < std::size(kNames) ? kNames[context.state] : "unknown";
+}
+
+std::string devices_json(const std::vector<gpurt_device_get>& devices) {
+  Json array = Json::array();
+  for (const Device& device : devices) {
+    Json object = {{"index", device.index},
+                   {"name", std::string(device.name)},
+                   {"uuid", uuid_text(device.uuid)},
+                   {"driver", drivers::name(driver_of(device))},
+                   {"memory_total", uint64_t(device.memory_bytes)},
+                   {"policy", std::string(device.policy)}};
+    for (const Setting& param : device_params())
+      object[param.name + std::string("_ns")] = number_or_null(lookup(device.params, param.index));
+    array.push_back(std::move(object));
+  }
+  return array.dump(kIndent);
+}
+
+std::string vgpus_json(const std::vector<VgpuListing>& listings) {
+  Json array = Json::array();
+  for (const auto& [vgpu, contexts] : listings) {
+    Json object = {{"name", std::string(vgpu.name)},
+                   {"device", vgpu.device},
+                   {"default", bool(vgpu.flags & GPURT_VGPU_DEFAULT)},
+                   {"transient", bool(vgpu.flags & GPURT_VGPU_TRANSIENT)},
+                   {"creator", vgpu.creator}};
+    for (const auto& [name, index] : kSettingFields)
+      object[name] = number_or_null(effective_setting(vgpu.settings, gpurt_setting(index)));
+    add_counters(object, vgpu.counters);
+    Json& members = object["contexts"] = Json::array();
+    for (const auto& context : contexts) members.push_back(context_json(context));
+    array.push_back(std::move(object));
+  }
+  return array.dump(kIndent);
+}
+
+LoadReport parse_load_report(const std::string& line) {
+  const Json report = Json::parse(line);
+  return {.iters = report.at("iters"),
+          .blocks = report.at("blocks"),
+          .batch = report.at("batch"),
+          .kernels_per_s = report.at("kernels_per_s"),
+          .right = report.at("right")};
+}
+
+}  // namespace gpurt::command

@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: MIT
+// gpurt run checks the request, describes it to libgpurt in the environment, and becomes the
+// command by exec. So the pid, the signals and the exit status are the command's own.
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "child.h"
+#include "commands.h"
+#include "family.h"
+#include "keeper.h"
+#include "layout.h"
+#include "text.h"
+
+namespace gpurt::command {
+namespace {
+
+// As in the shell.
+constexpr int kExitCannotRun = 126;
+constexpr int kExitNotFound = 127;
+
+// Another name for lib/cpu/libcudart.so.13. A program's DT_RPATH goes before LD_LIBRARY_PATH, so
+// only preloading beats it. LD_PRELOAD cannot hold a path with a space, and would search DT_RPATH
+// for the real name; no toolkit has this one.
+constexpr char kRuntimeAlias[] = "libgpurt-cudart.so";
+
+std::optional<std::string> variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value && *value ? std::optional<std::string>(value) : std::nullopt;
+}
+
+void set_variable(const char* name, const std::string& value) {
+  if (value.empty() ? unsetenv(name) : setenv(name, value.c_str(), 1))
+    fail("cannot set {}: {}", name, std::strerror(errno));
+}
+
+std::string way_to_submit(const Options& options) {
+  std::string way = options.submit.value_or(variable("GPURT_SUBMIT").value_or("gate"));
+  if (way != "gate" && way != "ioctl") {
+    fail<UsageError>("bad value '{}' for {}: give gate or ioctl", way,
+                     options.submit ? "--submit" : "GPURT_SUBMIT");
+  }
+  return way;
+}
+
+void check_offered(const Session& session, const Device& device) {
+  if (session.offers(device)) return;
+  if (driver_of(device) != session.driver().kind) {
+    fail("device {} ({}) does not belong to the {} driver; set GPURT_DRIVER={}", device.index,
+         device.name, drivers::name(session.driver().kind), drivers::name(driver_of(device)));
+  }
+  fail("device {} ({}) is beyond GPURT_CPU_DEVICES; set that to at least {}", device.index,
+       device.name, cpu_ordinal(device).value_or(0) + 1);
+}
+
+std::vector<Vgpu> named_vgpus(const Session& session, const std::string& names) {
+  std::vector<Vgpu> vgpus;
+  for (const std::string& name : split(names, ',')) {
+    std::vector<Vgpu> members = get_family(session, name);
+    const Device& first = session.devices().at(members[0].device);
+    std::erase_if(members, [&](const Vgpu& vgpu) {
+      return !session.offers(session.devices().at(vgpu.device));
+    });
+    if (members.empty()) check_offered(session, first);
+
+    for (const Vgpu& member : members) {
+      for (const Vgpu& other : vgpus) {
+        if (other.device != member.device) continue;
+        fail("vGPUs '{}' and '{}' are both on device {}; a process holds one vGPU on each device",
+             other.name, member.name, member.device);
+      }
+      arbiter::open_vgpu(session.address(), member.name);
+      vgpus.push_back(member);
+    }
+  }
+  return vgpus;
+}
+
+std::string create_transient(const Session& session, const Options& options) {
+  // A pid is not unique where containers share an arbiter.
+  std::string name = formatted("run-{}", getpid());
+  for (int attempt = 2;
+       !create_family(session, name, options.device, GPURT_VGPU_TRANSIENT, options.values);
+       ++attempt)
+    name = formatted("run-{}-{}", getpid(), attempt);
+  keep_open_while_alive(session.control().fd());
+  return name;
+}
+
+void place(const Session& session, const Options& options) {
+  std::vector<Device> visible;
+  if (options.device || options.values.mask) {
+    visible = session.select(options.device);
+    for (const Device& device : visible) check_offered(session, device);
+  }
+
+  std::optional<std::string> wanted = options.vgpus;
+  if (options.values.mask)
+    wanted = create_transient(session, options);
+  else if (!wanted && !options.device)
+    wanted = variable("GPURT_VGPU");
+
+  if (wanted) {
+    std::vector<std::string> names;
+    visible.clear();
+    for (const Vgpu& vgpu : named_vgpus(session, *wanted)) {
+      names.emplace_back(vgpu.name);
+      visible.push_back(session.devices().at(vgpu.device));
+    }
+    const std::string joined = join(names, ",");
+    if (joined.size() >= sizeof gpurt_vgpu_resolve::wanted)
+      fail("the vGPUs' names exceed {} characters together; use shorter ones",
+           sizeof gpurt_vgpu_resolve::wanted - 1);
+    set_variable("GPURT_VGPU", joined);
+  }
+
+  std::vector<std::string> uuids;
+  for (const Device& device : visible) uuids.push_back(uuid_text(device.uuid));
+  if (!uuids.empty()) set_variable("CUDA_VISIBLE_DEVICES", join(uuids, ","));
+}
+
+// A list from the environment, less what an enclosing `gpurt run` put there.
+std::vector<std::string> inherited_list(const char* name, const std::vector<std::string>& ours) {
+  std::vector<std::string> entries;
+  if (const auto value = variable(name)) entries = split(*value, ':');
+  for (const std::string& entry : ours) std::erase(entries, entry);
+  return entries;
+}
+
+void point_loader_at_libgpurt(drivers::Kind driver) {
+  const std::string lib = installed("lib");
+  const std::string cpu_lib = installed("lib/cpu");
+  std::vector<std::string> path = inherited_list("LD_LIBRARY_PATH", {lib, cpu_lib});
+  std::vector<std::string> preload = inherited_list("LD_PRELOAD", {kRuntimeAlias});
+  if (driver == drivers::Kind::kCpu) {
+    path.insert(path.begin(), cpu_lib);
+    if (exists(cpu_lib + '/' + kRuntimeAlias)) preload.emplace_back(kRuntimeAlias);
+  }
+  path.insert(path.begin(), lib);
+  set_variable("LD_LIBRARY_PATH", join(path, ":"));
+  set_variable("LD_PRELOAD", join(preload, ":"));
+}
+
+}  // namespace
+
+int run(const Options& options) {
+  if (options.command.empty()) fail<UsageError>("nothing to run: give a command after --");
+  if (options.vgpus && (options.values.mask || options.device)) {
+    fail<UsageError>(
+        "--vgpu cannot go with settings or --device: change a vGPU with 'gpurt set', or leave "
+        "--vgpu out to get a new one");
+  }
+  set_variable("GPURT_SUBMIT", way_to_submit(options));
+  check_libraries();
+
+  const Session session(Session::Probe::kIfMissing);
+  session.mention_fallback();
+  place(session, options);
+  set_variable("GPURT_DRIVER", drivers::name(session.driver().kind));
+  if (session.address().kind == arbiter::Address::Kind::kDaemon)
+    set_variable("GPURT_SOCKET", session.address().path);
+  point_loader_at_libgpurt(session.driver().kind);
+
+  const int error = execute(options.command);
+  say(formatted("cannot run '{}': {}", options.command[0], std::strerror(error)));
+  return error == ENOENT ? kExitNotFound : kExitCannotRun;
+}
+
+}  // namespace gpurt::command

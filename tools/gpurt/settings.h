@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: MIT
+// A vGPU's settings and a device's parameters, as the command line spells them. Options, help,
+// validation and listings all come from the two tables.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "uapi/gpurt.h"
+
+namespace gpurt::command {
+
+struct ValueType {
+  const char* placeholder;
+  std::optional<uint64_t> (*parse)(const std::string& text);
+  std::string (*show)(uint64_t value);
+};
+
+struct Setting {
+  const char* name;
+  unsigned index;  // in gpurt_values
+  const ValueType& type;
+  uint64_t min;
+  uint64_t max;
+  const char* meaning;
+  const char* allowed;
+};
+
+std::span<const Setting> vgpu_settings();
+std::span<const Setting> device_params();
+
+// These add one value to `values`, or throw UsageError.
+void parse_setting(const Setting& setting, const std::string& text, gpurt_values& values);
+void parse_param(const std::string& assignment, gpurt_values& values);
+
+// Nothing where the value is absent or GPURT_NONE.
+std::optional<uint64_t> lookup(const gpurt_values& values, unsigned index);
+
+// One of a vGPU's settings as it takes effect, for people.
+std::string show_setting(const gpurt_values& settings, gpurt_setting index);
+std::optional<uint64_t> effective_setting(const gpurt_values& settings, gpurt_setting index);
+
+std::optional<uint64_t> parse_whole_number(const std::string& text);
+
+}  // namespace gpurt::command
