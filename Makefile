@@ -13,16 +13,23 @@ MAKEFLAGS += --no-builtin-rules
 
 VERSION := 0.1.0
 
-CUDA_HOME ?= /usr/local/cuda
-CUDA_INCLUDE ?= $(CUDA_HOME)/include
+# An installed toolkit, or what `make setup` has fetched. NVML_INCLUDE is empty without nvml.h.
+locate = $(shell O='$(O)' CUDA_HOME='$(CUDA_HOME)' tools/setup/locate $(1))
+CUDA_HOME := $(call locate,cuda)
+CUDA_INCLUDE ?= $(patsubst %/cuda.h,%,$(firstword \
+	$(wildcard $(CUDA_HOME)/include/cuda.h $(CUDA_HOME)/targets/*/include/cuda.h)))
 NVCC ?= $(CUDA_HOME)/bin/nvcc
+NVML_INCLUDE := $(call locate,nvml)
+# Naming the compiler's own directory would break its #include_next.
+CUDA_FLAGS = $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_INCLUDE) $(NVML_INCLUDE)))
+
 PYTHON ?= /usr/bin/python3
 
 CFLAGS ?= -O2 -g1
 CXXFLAGS ?= -O2 -g1
 WARNINGS := -Wall -Wextra -Werror
 COMMON_FLAGS = $(WARNINGS) -fPIC -fvisibility=hidden -pthread -Iinclude -Ikmod -Ilibgpurt -I$(O)/gen \
-	-isystem $(CUDA_INCLUDE) -DGPURT_VERSION='"$(VERSION)"'
+	$(CUDA_FLAGS) -DGPURT_VERSION='"$(VERSION)"'
 
 # $(call objects,PATTERN...): the objects of the sources that match.
 objects = $(patsubst %,$(O)/obj/%.o,$(wildcard $(1)))
