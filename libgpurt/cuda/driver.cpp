@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: MIT
+#include "cuda/driver.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <atomic>
+#include <cstdio>
+#include <filesystem>
+#include <mutex>
+#include <set>
+
+#include "drivers/select.h"
+
+// The table that the stubs jump through.
+extern "C" void* gpurt_targets[gpurt::kEntryCount];
+
+namespace gpurt {
+namespace {
+
+struct Driver {
+  const char* name = nullptr;  // null if it could not be loaded
+  std::array<void*, kEntryCount> functions{};
+};
+
+Driver load() {
+  Driver driver;
+  try {
+    const drivers::Choice choice = drivers::choose();
+    if (choice.fallback) say(drivers::kFallbackNotice);
+    void* library = drivers::open(choice.kind, library_directory());
+    driver.name = drivers::name(choice.kind);
+    for (unsigned i = 0; i < kEntryCount; ++i) {
+      driver.functions[i] = dlsym(library, kEntries[i].symbol);
+      if (driver.functions[i]) std::atomic_ref(gpurt_targets[i]).store(driver.functions[i]);
+    }
+  } catch (const std::exception& error) {
+    say(error.what());
+  }
+  return driver;
+}
+
+const Driver& driver() {
+  static const Driver instance = load();
+  return instance;
+}
+
+template <CUresult kResult>
+CUresult fail() {
+  return kResult;
+}
+
+}  // namespace
+
+void* driver_function(unsigned entry) {
+  return driver().functions[entry];
+}
+
+// Where a stub goes when its target is not set.
+extern "C" void* gpurt_bind(unsigned entry) {
+  if (void* function = driver_function(entry)) return function;
+  if (!driver().name) return reinterpret_cast<void*>(&fail<CUDA_ERROR_NO_DEVICE>);
+  say(std::string(kEntries[entry].symbol) + " is not supported by the " + driver().name +
+      " driver");
+  return reinterpret_cast<void*>(&fail<CUDA_ERROR_NOT_SUPPORTED>);
+}
+
+// Statics here and elsewhere in libgpurt are never destroyed: programs call CUDA while they exit.
+const std::string& library_directory() {
+  static const auto* const directory = [] {
+    Dl_info self{};
+    dladdr(reinterpret_cast<void*>(&gpurt_bind), &self);
+    return new std::string(std::filesystem::canonical(self.dli_fname).parent_path());
+  }();
+  return *directory;
+}
+
+void say(std::string_view message) {
+  static std::mutex mutex;
+  static auto* const said = new std::set<std::string>;
+  const std::lock_guard lock(mutex);
+  if (const auto [text, fresh] = said->emplace(message); fresh) {
+    (void)std::fprintf(stderr, "gpurt: %s\n", text->c_str());
+  }
+}
+
+}  // namespace gpurt

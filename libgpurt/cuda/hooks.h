@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: MIT
+// What the expressions in calls.txt may use.
+#pragma once
+
+#include "cuda/call.h"
+#include "submit/hooks.h"
+#include "submit/work.h"

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT
+#include "submit/hooks.h"
+
+#include <algorithm>
+
+#include "submit/registry.h"
+#include "submit/sweeper.h"
+
+namespace gpurt::hooks {
+namespace {
+
+// Ends other streams' slices. One that a thread is busy with is left to that thread or the sweeper.
+void end_slices(FunctionRef<bool(const Stream&)> concerns) {
+  for (const auto& stream : Registry::get().open_streams()) {
+    if (!concerns(*stream)) continue;
+    if (const std::unique_lock lock(stream->mutex, std::try_to_lock); lock) stream->end_slice();
+  }
+}
+
+void end_all_slices() {
+  end_slices([](const Stream&) { return true; });
+}
+
+// Runs `action` on a locked stream that is about to get another operation.
+CUresult enqueue(CUstream handle, Call call, FunctionRef<CUresult(Stream&)> action) {
+  if (is_capturing(handle)) return call();
+  const auto stream = Registry::get().find_or_add(handle);
+  const bool waits_for_others = stream->note_call();
+  if (waits_for_others) {
+    end_slices([&](const Stream& other) {
+      return &other.context() == &stream->context() && other.kind() != stream->kind() &&
+             other.kind() != Stream::Kind::kNonBlocking;
+    });
+  }
+  const std::lock_guard lock(stream->mutex);
+  if (waits_for_others) stream->obstruct();
+  return action(*stream);
+}
+
+// After these, the context runs nothing more, our marks included.
+bool is_fatal(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+      return true;
+    default:
+      return false;
+  }
+}
+
+// `doomed` picks the contexts that the call may destroy, and `gone` says afterwards whether it did.
+CUresult retire(FunctionRef<bool(const Context&)> doomed, Call call, FunctionRef<bool()> gone) {
+  auto contexts = Registry::get().contexts();
+  std::erase_if(contexts, [&](const auto& context) { return !doomed(*context); });
+  if (contexts.empty()) return call();
+
+  const auto paused = Sweeper::get().pause();
+  end_slices([&](const Stream& stream) { return doomed(stream.context()); });
+  const CUresult result = call();
+  if (result != CUDA_SUCCESS || !gone()) return result;
+  for (const auto& context : contexts) {
+    context->abandon();
+    Registry::get().remove(*context);
+  }
+  return result;
+}
+
+}  // namespace
+
+CUresult submit(CUstream stream, const Work& work, Call call) {
+  return enqueue(stream, call, [&](Stream& locked) { return locked.submit(work, call); });
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): once for each device
+CUresult submit_each(const CUDA_LAUNCH_PARAMS* launches, unsigned count, Call call) {
+  if (!launches || count == 0) return call();
+  const CUDA_LAUNCH_PARAMS& first = *launches;
+  // The driver refuses a default stream, and the same stream twice.
+  if (!first.hStream || std::any_of(launches + 1, launches + count, [&](const auto& other) {
+        return other.hStream == first.hStream;
+      })) {
+    return call();
+  }
+  const Work work = kernel(first.function, {first.gridDimX, first.gridDimY, first.gridDimZ,
+                                            first.blockDimX, first.blockDimY, first.blockDimZ});
+  return submit(first.hStream, work, [&] { return submit_each(launches + 1, count - 1, call); });
+}
+
+CUresult obstruct(CUstream stream, Call call) {
+  return enqueue(stream, call, [&](Stream& locked) {
+    locked.obstruct();
+    return call();
+  });
+}
+
+CUresult signal(CUstream stream, Call call) {
+  return enqueue(stream, call, [&](Stream& locked) {
+    locked.end_slice();
+    return call();
+  });
+}
+
+CUresult query(CUstream handle, Call call) {
+  const auto stream = Registry::get().find(handle);
+  if (!stream) return call();
+  // A query must not block, and a thread that launches may be waiting for its turn.
+  const std::unique_lock lock(stream->mutex, std::try_to_lock);
+  const CUresult result = call();
+  if (lock && (result == CUDA_SUCCESS || is_fatal(result))) stream->drained();
+  if (is_fatal(result)) stream->context().abandon();
+  return result;
+}
+
+CUresult synchronize(CUstream handle, Call call) {
+  const auto stream = Registry::get().find(handle);
+  if (!stream) return call();
+  if (const std::lock_guard lock(stream->mutex); true) stream->end_slice();
+  const CUresult result = call();
+  stream->context().reap();
+  if (is_fatal(result)) stream->context().abandon();
+  return result;
+}
+
+CUresult affect_all(Call call) {
+  end_all_slices();
+  const CUresult result = call();
+  CUcontext current = nullptr;
+  if (is_fatal(result)) real::cuCtxGetCurrent(&current);
+  for (const auto& context : Registry::get().contexts()) {
+    context->reap();
+    if (context->handle() == current) context->abandon();
+  }
+  return result;
+}
+
+// A mark would become part of the graph, or on the legacy stream invalidate the capture.
+CUresult begin_capture(Call call) {
+  note_capture();
+  const auto paused = Sweeper::get().pause();
+  end_all_slices();
+  return call();
+}
+
+CUresult destroy_stream(CUstream handle, Call call) {
+  if (const auto stream = Registry::get().find(handle)) {
+    const std::lock_guard lock(stream->mutex);
+    stream->end_slice();
+    Registry::get().remove(handle);
+  }
+  return call();
+}
+
+CUresult destroy_context(CUcontext context, Call call) {
+  return retire([&](const Context& each) { return each.handle() == context; }, call,
+                [] { return true; });
+}
+
+CUresult destroy_context(CUgreenCtx context, Call call) {
+  CUcontext plain = nullptr;
+  real::cuCtxFromGreenCtx(&plain, context);
+  return destroy_context(plain, call);
+}
+
+CUresult release_primary(CUdevice device, Call call) {
+  return retire([&](const Context& each) { return each.is_primary_of(device); }, call,
+                [&] {
+                  unsigned flags;
+                  int active = 0;
+                  real::cuDevicePrimaryCtxGetState(device, &flags, &active);
+                  return !active;
+                });
+}
+
+CUresult reset_primary(CUdevice device, Call call) {
+  return retire([&](const Context& each) { return each.is_primary_of(device); }, call,
+                [] { return true; });
+}
+
+}  // namespace gpurt::hooks

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT
+// The hooks that gate work and keep slices in step with the program's own ordering.
+#pragma once
+
+#include "cuda/call.h"
+#include "submit/work.h"
+
+namespace gpurt::hooks {
+
+// The call queues work.
+CUresult submit(CUstream stream, const Work& work, Call call);
+CUresult submit_each(const CUDA_LAUNCH_PARAMS* launches, unsigned count, Call call);
+
+// The call makes the stream wait for something. Held by a slice, an engine would wait too.
+CUresult obstruct(CUstream stream, Call call);
+
+// The call tells others that the stream has come this far. Our mark must come before that.
+CUresult signal(CUstream stream, Call call);
+
+CUresult query(CUstream stream, Call call);
+CUresult synchronize(CUstream stream, Call call);
+
+// The call waits for, or orders, all streams of a context.
+CUresult affect_all(Call call);
+
+CUresult begin_capture(Call call);
+CUresult destroy_stream(CUstream stream, Call call);
+CUresult destroy_context(CUcontext context, Call call);
+CUresult destroy_context(CUgreenCtx context, Call call);
+CUresult release_primary(CUdevice device, Call call);
+CUresult reset_primary(CUdevice device, Call call);
+
+}  // namespace gpurt::hooks

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: MIT
+#include "submit/predictor.h"
+
+#include <bit>
+
+namespace gpurt {
+namespace {
+
+constexpr size_t kMaxSamples = 64;         // each takes two places in the driver's launch queue
+constexpr size_t kMaxEstimates = 1 << 16;  // for programs that keep compiling new kernels
+
+// Sizes that agree in their first four bits share an estimate. Handles leave their top bits free.
+uint64_t key(const Work& work) {
+  const int shift = std::max(static_cast<int>(std::bit_width(work.size)) - 4, 0);
+  return work.kind ^ (uint64_t(shift) << 58) ^ (work.size >> shift << 54);
+}
+
+}  // namespace
+
+Predictor::Prediction Predictor::predict(const Work& work) {
+  const std::lock_guard lock(mutex_);
+  const bool full = estimates_.size() >= kMaxEstimates;
+  if (full && sampling_ == 0) estimates_.clear();
+  Estimate& estimate = estimates_[key(work)];
+  const bool sample = estimate.due() && !full && !work.glued && sampling_ < kMaxSamples;
+  if (sample) {
+    estimate.start_sample();
+    ++sampling_;
+  }
+  return {estimate.ns() ? estimate.ns() : work.guess_ns, sample ? &estimate : nullptr};
+}
+
+CUresult Predictor::time(Estimate& estimate, CUstream stream, hooks::Call call) {
+  const Sample sample{&estimate, events_.take(), events_.take()};
+  const bool started = real::cuEventRecord(sample.start, stream) == CUDA_SUCCESS;
+  const CUresult result = call();
+  if (started && result == CUDA_SUCCESS && real::cuEventRecord(sample.stop, stream) == result) {
+    const std::lock_guard lock(mutex_);
+    samples_.push_back(sample);
+  } else {
+    events_.give_back(sample.start);
+    events_.give_back(sample.stop);
+    cancel(estimate);
+  }
+  return result;
+}
+
+void Predictor::cancel(Estimate& estimate) {
+  const std::lock_guard lock(mutex_);
+  estimate.cancel_sample();
+  --sampling_;
+}
+
+bool Predictor::collect() {
+  std::list<Sample> open;
+  if (const std::lock_guard lock(mutex_); true) open.swap(samples_);
+  if (open.empty()) return false;
+
+  const InContext in(context_);
+  // Samples mostly finish in order. One that is held up on another stream goes to the back.
+  while (!open.empty() && real::cuEventQuery(open.front().stop) != CUDA_ERROR_NOT_READY) {
+    const Sample& sample = open.front();
+    float ms = 0;
+    const bool valid = real::cuEventElapsedTime(&ms, sample.start, sample.stop) == CUDA_SUCCESS;
+    events_.give_back(sample.start);
+    events_.give_back(sample.stop);
+    if (const std::lock_guard lock(mutex_); valid) {
+      sample.estimate->add_sample(static_cast<uint64_t>(std::max(ms, 0.0F) * 1e6F));
+    }
+    cancel(*sample.estimate);
+    open.pop_front();
+  }
+  if (open.size() > 1) open.splice(open.end(), open, open.begin());
+
+  const std::lock_guard lock(mutex_);
+  samples_.splice(samples_.begin(), open);
+  return !samples_.empty();
+}
+
+}  // namespace gpurt

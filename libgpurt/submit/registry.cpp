@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: MIT
+#include "submit/registry.h"
+
+namespace gpurt {
+
+Registry& Registry::get() {
+  static auto* const instance = new Registry;
+  return *instance;
+}
+
+Registry::Key Registry::key_of(CUstream handle) {
+  static std::atomic<uint64_t> threads;
+  Key key{handle, nullptr, 0};
+  if (handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD) {
+    real::cuCtxGetCurrent(&key.context);
+  }
+  if (handle == CU_STREAM_PER_THREAD) {
+    thread_local const uint64_t thread = ++threads;
+    key.thread = thread;
+  }
+  return key;
+}
+
+std::shared_ptr<Stream> Registry::find(CUstream handle) {
+  const Key key = key_of(handle);
+  const std::lock_guard lock(mutex_);
+  const auto found = streams_.find(key);
+  return found == streams_.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<Context> Registry::context_for(CUcontext handle) {
+  const std::lock_guard adding(adding_mutex_);
+  if (const std::lock_guard lock(mutex_); contexts_.contains(handle)) return contexts_[handle];
+  auto context = std::make_shared<Context>(handle);
+  const std::lock_guard lock(mutex_);
+  return contexts_[handle] = context;
+}
+
+std::shared_ptr<Stream> Registry::find_or_add(CUstream handle) {
+  if (auto stream = find(handle)) return stream;
+  CUcontext context;
+  check(real::cuStreamGetCtx(handle, &context));
+  auto stream = std::make_shared<Stream>(context_for(context), handle);
+  const Key key = key_of(handle);
+
+  const std::lock_guard lock(mutex_);
+  // Nothing tells us that a thread has ended, so idle per-thread streams make way for new ones.
+  if (key.thread) {
+    std::erase_if(streams_, [](const auto& entry) {
+      return entry.first.thread && entry.second.use_count() == 1 && !entry.second->open_slice();
+    });
+  }
+  return streams_.try_emplace(key, std::move(stream)).first->second;
+}
+
+std::vector<std::shared_ptr<Stream>> Registry::open_streams() {
+  std::vector<std::shared_ptr<Stream>> open;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [key, stream] : streams_) {
+    if (stream->open_slice()) open.push_back(stream);
+  }
+  return open;
+}
+
+std::vector<std::shared_ptr<Context>> Registry::contexts() {
+  std::vector<std::shared_ptr<Context>> all;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [handle, context] : contexts_) all.push_back(context);
+  return all;
+}
+
+void Registry::remove(CUstream handle) {
+  const std::lock_guard lock(mutex_);
+  streams_.erase({handle, nullptr, 0});
+}
+
+void Registry::remove(const Context& context) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(streams_, [&](const auto& entry) { return &entry.second->context() == &context; });
+  contexts_.erase(context.handle());
+}
+
+}  // namespace gpurt

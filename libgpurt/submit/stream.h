@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: MIT
+// Cuts one stream's work into slices.
+//
+// The first launch opens a slice and announces its length. Further launches join it while their
+// predicted time fits. It ends when the next does not fit, when the stream is to wait for something
+// or be waited for, or when the sweeper finds it left open.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "cuda/call.h"
+#include "submit/context.h"
+
+namespace gpurt {
+
+class Stream {
+ public:
+  // How it synchronises with others, in CUDA's terms.
+  enum class Kind { kLegacy, kBlocking, kNonBlocking };
+
+  Stream(std::shared_ptr<Context> context, CUstream handle);
+
+  Context& context() const { return *context_; }
+  Kind kind() const { return kind_; }
+  bool is_per_thread() const { return handle_ == CU_STREAM_PER_THREAD; }
+
+  // Counts a call. Returns whether it will wait for calls on other streams, by way of the legacy
+  // stream's implicit ordering.
+  bool note_call();
+
+  // Which slice is open, or zero. Needs no lock.
+  uint64_t open_slice() const { return open_slice_; }
+
+  // The rest needs this lock, which is held across driver calls.
+  std::mutex mutex;
+
+  CUresult submit(const Work& work, hooks::Call call);
+
+  // Ends the open slice, if there is one. Any thread may do so.
+  void end_slice();
+
+  // The same, and what comes next may have to wait for something other than its gate.
+  void obstruct();
+
+  // Everything on the stream has finished, or never will.
+  void drained();
+
+  // For the sweeper: the slice that was open on its last round.
+  uint64_t seen_open = 0;
+
+ private:
+  bool begin_slice(gpurt_engine_id engine, uint64_t predicted_ns);
+  void announce(uint64_t predicted_ns);
+  void let_go();
+  bool host_watches() const;
+
+  const std::shared_ptr<Context> context_;
+  const CUstream handle_;  // NOLINT(misc-misplaced-const)
+  const std::thread::id creator_ = std::this_thread::get_id();
+  const uint64_t id_;
+  Kind kind_;
+  std::atomic<uint64_t> others_calls_ = 0;  // the other side's count at our last call
+  std::atomic<uint64_t> open_slice_ = 0;
+
+  uint64_t slices_ = 0;
+  Slice slice_;             // the open one, or else the last
+  CUevent tail_ = nullptr;  // follows the open slice's last launch, if host_watches()
+  bool obstructed_ = false;
+  bool crowded_ = false;
+};
+
+// Whether work on the stream goes into a graph, or may not be submitted because of a capture.
+bool is_capturing(CUstream stream);
+void note_capture();
+
+}  // namespace gpurt

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: MIT
+#include "tenancy/control_page.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <system_error>
+
+namespace gpurt {
+namespace {
+
+constexpr uint32_t kFarAheadUs = 1U << 30;  // half of what a cyclic comparison can tell
+
+void require(bool success) {
+  if (!success) throw std::system_error(errno, std::generic_category(), "making a control page");
+}
+
+}  // namespace
+
+ControlPage::ControlPage()
+    : memfd_(memfd_create("gpurt-control", MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
+  require(memfd_ && ftruncate(fd(), GPURT_CONTROL_SIZE) == 0 &&
+          fcntl(fd(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0);
+  mapping_ = map();
+}
+
+ControlPage::Mapping ControlPage::map() const {
+  void* page = mmap(nullptr, GPURT_CONTROL_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd(), 0);
+  require(page != MAP_FAILED);
+  madvise(page, GPURT_CONTROL_SIZE, MADV_DONTFORK);
+  return Mapping(static_cast<gpurt_control*>(page));
+}
+
+void ControlPage::Unmap::operator()(gpurt_control* page) const {
+  munmap(page, GPURT_CONTROL_SIZE);
+}
+
+void ControlPage::open_all_gates() const {
+  for (gpurt_engine_control& engine : mapping_->engines) {
+    shared(engine.need_wakeup) = 0;
+    for (gpurt_lane_control& lane : engine.lanes) {
+      shared(lane.gate) = GPURT_MARK_DONE(shared(lane.mark).load()) + kFarAheadUs;
+    }
+  }
+}
+
+}  // namespace gpurt
