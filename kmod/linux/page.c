@@ -25,7 +25,7 @@ static int check_memfd(struct file *file)
 	unsigned int seals;
 
 	if (!(file->f_mode & FMODE_READ) || !(file->f_mode & FMODE_WRITE))
-		return -EBADF;
+		return -EINVAL;
 	if (!shmem_mapping(file->f_mapping) || !S_ISREG(inode->i_mode))
 		return -EINVAL;
 

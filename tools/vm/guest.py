@@ -37,7 +37,8 @@ KERNEL_ARGUMENTS = [
     "slub_debug=FZP,kmalloc-* kfence.sample_interval=100",
     # A busy host must not make the guest give up its fast clock, or its timer.
     "tsc=reliable no_timer_check",
-    "mitigations=off cryptomgr.notests init_on_alloc=0 audit=0",
+    # These only cost time.
+    "mitigations=off cryptomgr.notests init_on_alloc=0 audit=0 acpi=noirq lsm=capability",
 ]
 
 # Reports that do not all end in a panic.

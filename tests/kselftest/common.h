@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/*
+ * What the tests of gpurt.ko share. Each case runs in a process of its own and makes transient
+ * vGPUs, so it leaves nothing behind. A helper that cannot do its job ends the case as failed.
+ */
+#ifndef GPURT_KSELFTEST_COMMON_H
+#define GPURT_KSELFTEST_COMMON_H
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <uapi/gpurt.h>
+
+#define CONTROL		"/dev/gpurt/control"
+#define ALICE		1001
+#define BOB		1002
+#define STAFF		2001
+#define MSEC		1000000ULL
+
+/* The longest prediction that the arbiter believes; such a slice is overdue after a second. */
+#define LONG_US		500000
+
+#define ONE(index, number) \
+	((struct gpurt_values){ 1ULL << (index), { [index] = (number) } })
+#define SETTING(name, number)	ONE(GPURT_SETTING_##name, number)
+#define DEFAULTS		((struct gpurt_values){})
+
+/* Opened before each case, with device 0 registered and at its defaults. */
+extern int control;
+
+void check_step(bool ok, const char *what, const char *file, int line);
+#define MUST(condition) check_step(condition, #condition, __FILE__, __LINE__)
+
+/* These return zero or an errno. */
+#define ERRNO_OF(expression) ((expression) < 0 ? errno : 0)
+int call(int fd, unsigned int cmd, void *arg);
+int set_vgpu(const char *name, struct gpurt_values settings);
+int remove_vgpu(const char *name);
+int complete(int fd, __u32 position);
+/* On lane 0 of the compute engine; a timeout of zero is none. */
+int submit(int fd, __u32 position, __u64 timeout_ns);
+
+/* Like call(), and checks that neither the argument nor anything in the arbiter changed. */
+int refused(int fd, unsigned int cmd, void *arg);
+
+void set_up(void);
+void create_vgpu(const char *name, struct gpurt_values settings);
+struct gpurt_vgpu_get get_vgpu(const char *name);
+struct gpurt_context_get first_context(const char *vgpu);
+__u64 counter(const char *vgpu, enum gpurt_counter which);
+bool node_exists(const char *name);
+int open_vgpu(const char *name);
+int attach(const char *name);
+int make_memfd(off_t size, int seals);
+
+/* A context with a control page, of which the test plays both client and device. */
+struct tenant {
+	int fd;
+	struct gpurt_control *page;
+};
+
+struct tenant attach_gated(const char *name);
+
+/* Attaches to a new vGPU, which then uses its cap so far ahead that nothing is granted. */
+int attach_throttled(const char *name);
+#define THROTTLED_AT	LONG_US
+
+__u64 now_ns(void);
+void become(uid_t uid, gid_t gid);
+int exit_status(pid_t pid);
+/* Returns a file's text in a buffer that the next call reuses. */
+const char *read_text(const char *path);
+int write_text(const char *path, const char *text);
+
+/* Polls for long enough on a slow machine. */
+bool keep_waiting(unsigned int *polls);
+#define EVENTUALLY(condition) ({			\
+	unsigned int polls = 0;				\
+	bool met;					\
+							\
+	do						\
+		met = (condition);			\
+	while (!met && keep_waiting(&polls));		\
+	met;						\
+})
+
+/* For the files that hold cases, after kselftest_harness.h. */
+#define CASE(name)					\
+	static void name##_body(struct __test_metadata *_metadata); \
+	TEST(name)					\
+	{						\
+		set_up();				\
+		name##_body(_metadata);			\
+	}						\
+	static void name##_body(struct __test_metadata *_metadata)
+
+#endif
