@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <stdexcept>
 
@@ -90,6 +91,8 @@ void* open(Kind kind, const std::string& lib_dir) {
   std::string why = "the loader knows no libcuda.so.1 but gpurt's; install NVIDIA's driver";
   for (const std::string& path :
        kind == Kind::kCpu ? std::vector{lib_dir + kCpuLibrary} : vendor_libraries(kVendorSoname)) {
+    std::error_code unused;
+    if (std::filesystem::equivalent(path, lib_dir + "/" + kVendorSoname, unused)) continue;
     if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
     why = dlerror();
   }

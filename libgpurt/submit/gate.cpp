@@ -13,13 +13,11 @@ CUstreamBatchMemOpParams wait_for(CUdeviceptr word, uint32_t position) {
   return wait;
 }
 
-// The arbiter reads none of the work's results, so the mark needs no barrier before it.
 CUstreamBatchMemOpParams write_mark(CUdeviceptr word, uint32_t done, uint32_t ready) {
   CUstreamBatchMemOpParams write{};
   write.writeValue.operation = CU_STREAM_MEM_OP_WRITE_VALUE_64;
   write.writeValue.address = word;
   write.writeValue.value64 = GPURT_MARK(done, ready);
-  write.writeValue.flags = CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER;
   return write;
 }
 
