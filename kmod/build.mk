@@ -18,14 +18,15 @@ $(MODULE_DIR)/gpurt.ko: $(MODULE_SOURCES) $(wildcard $(KDIR)/Module.symvers)
 	$(Q)mkdir -p $(@D) && find $(@D) -type l -delete
 	$(Q)for file in $(MODULE_SOURCES); do \
 		mkdir -p $(@D)/$${file%/*} && ln -s '$(CURDIR)'/$$file $(@D)/$$file || exit; done
-	$(Q)$(MAKE) $(if $(V),,-s) -C $(KDIR) M=$(abspath $(@D))/kmod O= \
+	$(Q)$(MAKE) $(if $(V),,-s) -C $(KDIR) M=$(abspath $(@D))/kmod \
 		CONFIG_DEBUG_INFO_BTF_MODULES= $(KBUILD_FLAGS) modules
 	$(Q)cp $(@D)/kmod/gpurt.ko $@
 
 # Variables such as O and CC mean something else to the kernel's makefiles.
 $(MODULE_DIR)/gpurt.ko: MAKEOVERRIDES :=
 
-.PHONY: module no-module lint-kmod
+.PHONY: module no-module lint-kmod lint-checkpatch lint-sparse
+lint-kmod: lint-checkpatch lint-sparse
 module: $(MODULE_DIR)/gpurt.ko
 
 no-module:
@@ -33,10 +34,17 @@ no-module:
 
 PRODUCTS += $(if $(wildcard $(KDIR)/Makefile),module,no-module)
 
-lint-kmod:
-	$(Q)source=$$(O='$(O)' tools/vm/run --print source) && \
-		$$source/checkpatch.pl --no-tree --strict --terse --show-types --no-summary --file \
-		$(filter %.c %.h,$(MODULE_SOURCES)) $(wildcard tests/kselftest/*.[ch])
+CHECKPATCH = "$$(O='$(O)' tools/vm/run --print source)/checkpatch.pl" \
+	--no-tree --strict --terse --show-types --no-summary --file
+TRACE_HEADER := kmod/linux/gpurt_trace.h
+
+# The kernel's customary layout of trace events breaks two of its own rules.
+lint-checkpatch:
+	$(Q)$(CHECKPATCH) $(filter-out $(TRACE_HEADER),$(filter %.c %.h,$(MODULE_SOURCES))) \
+		$(wildcard tests/kselftest/*.[ch] tests/kselftest/*/*.c)
+	$(Q)$(CHECKPATCH) --ignore PARENTHESIS_ALIGNMENT,OPEN_ENDED_LINE $(TRACE_HEADER)
+
+lint-sparse:
 	$(Q)rm -rf $(O)/kmod/lint
 	$(Q)headers=$$(O='$(O)' tools/vm/run --print headers) && \
 		$(MAKE) --no-print-directory module KDIR=$$headers MODULE_DIR=$(O)/kmod/lint \

@@ -75,14 +75,14 @@ static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 }
 
 u64 gpurt_kdevice_lock(struct gpurt_device *device)
-	__acquires(&to_kdevice(device)->lock)
+	__acquires(device)
 {
 	spin_lock_irq(&to_kdevice(device)->lock);
 	return ktime_get_ns();
 }
 
 void gpurt_kdevice_lock_current(struct gpurt_device *device)
-	__acquires(&to_kdevice(device)->lock)
+	__acquires(device)
 {
 	struct gpurt_kdevice *kdev = to_kdevice(device);
 
@@ -91,13 +91,13 @@ void gpurt_kdevice_lock_current(struct gpurt_device *device)
 }
 
 void gpurt_kdevice_unlock(struct gpurt_device *device)
-	__releases(&to_kdevice(device)->lock)
+	__releases(device)
 {
 	spin_unlock_irq(&to_kdevice(device)->lock);
 }
 
 void gpurt_kdevice_run_unlock(struct gpurt_device *device)
-	__releases(&to_kdevice(device)->lock)
+	__releases(device)
 {
 	struct gpurt_kdevice *kdev = to_kdevice(device);
 

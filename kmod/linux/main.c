@@ -8,7 +8,7 @@
 #define CREATE_TRACE_POINTS
 #include "gpurt_trace.h"
 
-DEFINE_MUTEX(gpurt_lock);
+DEFINE_MUTEX(gpurt_lock); /* [A] */
 struct gpurt_arbiter gpurt_arbiter;
 
 /* Ends the contexts of processes that have exited. */

@@ -2,9 +2,7 @@
 /* The rules that hold for every command. */
 #include <sched.h>
 
-#include <kselftest_harness.h>
-
-#include "common.h"
+#include "case.h"
 
 static const unsigned int queries[] = {
 	GPURT_IOC_POLICY_GET, GPURT_IOC_DEVICE_GET, GPURT_IOC_VGPU_GET, GPURT_IOC_VGPU_RESOLVE,

@@ -17,6 +17,14 @@ void check_step(bool ok, const char *what, const char *file, int line)
 	_exit(1);
 }
 
+struct gpurt_values one_value(unsigned int index, __u64 number)
+{
+	struct gpurt_values values = { .mask = 1ULL << index };
+
+	values.value[index] = number;
+	return values;
+}
+
 int call(int fd, unsigned int cmd, void *arg)
 {
 	return ERRNO_OF(ioctl(fd, cmd, arg));

@@ -26,9 +26,8 @@
 /* The longest prediction that the arbiter believes; such a slice is overdue after a second. */
 #define LONG_US		500000
 
-#define ONE(index, number) \
-	((struct gpurt_values){ 1ULL << (index), { [index] = (number) } })
-#define SETTING(name, number)	ONE(GPURT_SETTING_##name, number)
+struct gpurt_values one_value(unsigned int index, __u64 number);
+#define SETTING(name, number)	one_value(GPURT_SETTING_##name, number)
 #define DEFAULTS		((struct gpurt_values){})
 
 /* Opened before each case, with device 0 registered and at its defaults. */
@@ -84,20 +83,10 @@ bool keep_waiting(unsigned int *polls);
 	unsigned int polls = 0;				\
 	bool met;					\
 							\
-	do						\
+	do {						\
 		met = (condition);			\
-	while (!met && keep_waiting(&polls));		\
+	} while (!met && keep_waiting(&polls));		\
 	met;						\
 })
-
-/* For the files that hold cases, after kselftest_harness.h. */
-#define CASE(name)					\
-	static void name##_body(struct __test_metadata *_metadata); \
-	TEST(name)					\
-	{						\
-		set_up();				\
-		name##_body(_metadata);			\
-	}						\
-	static void name##_body(struct __test_metadata *_metadata)
 
 #endif

@@ -5,9 +5,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include <kselftest_harness.h>
-
-#include "common.h"
+#include "case.h"
 
 static int try_attach(int fd, __u32 flags, int memfd)
 {

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Devices and policies. */
-#include <kselftest_harness.h>
-
-#include "common.h"
+#include "case.h"
 
 static struct gpurt_device_get get_device(__u32 index)
 {
@@ -78,12 +76,13 @@ CASE(get_refuses_bad_input)
 CASE(set_and_restore)
 {
 	__u64 initial = get_device(0).params.value[GPURT_PARAM_SLICE];
-	struct gpurt_device_set set = { .policy = "none", .params = ONE(GPURT_PARAM_SLICE, 12345) };
+	struct gpurt_device_set set = { .policy = "none" };
 
+	set.params = one_value(GPURT_PARAM_SLICE, 12345);
 	ASSERT_EQ(0, set_device(set));
 	EXPECT_EQ(12345, get_device(0).params.value[GPURT_PARAM_SLICE]);
 
-	set = (struct gpurt_device_set){ .params = ONE(GPURT_PARAM_SLICE, GPURT_NONE) };
+	set = (struct gpurt_device_set){ .params = one_value(GPURT_PARAM_SLICE, GPURT_NONE) };
 	ASSERT_EQ(0, set_device(set));
 	EXPECT_EQ(initial, get_device(0).params.value[GPURT_PARAM_SLICE]);
 	EXPECT_EQ(0, strcmp("none", get_device(0).policy));
@@ -97,14 +96,14 @@ CASE(set_refuses_bad_input)
 	EXPECT_EQ(EINVAL, set_device((struct gpurt_device_set){ .pad = 1 }));
 	EXPECT_EQ(ENOENT, set_device((struct gpurt_device_set){ .policy = "unheard-of" }));
 
-	set.params = ONE(GPURT_PARAM_QUANTUM, 9999);
+	set.params = one_value(GPURT_PARAM_QUANTUM, 9999);
 	EXPECT_EQ(ERANGE, set_device(set));
-	set.params = ONE(GPURT_PARAM_QUANTUM, 1000 * MSEC + 1);
+	set.params = one_value(GPURT_PARAM_QUANTUM, 1000 * MSEC + 1);
 	EXPECT_EQ(ERANGE, set_device(set));
-	set.params = ONE(GPURT_NR_PARAMS, MSEC);
+	set.params = one_value(GPURT_NR_PARAMS, MSEC);
 	EXPECT_EQ(EINVAL, set_device(set));
 
-	set.params = ONE(GPURT_PARAM_QUANTUM, MSEC);
+	set.params = one_value(GPURT_PARAM_QUANTUM, MSEC);
 	memset(set.policy, 'x', sizeof(set.policy));
 	EXPECT_EQ(EINVAL, set_device(set));
 }

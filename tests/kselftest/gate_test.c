@@ -2,9 +2,7 @@
 /* Control pages, which the test steps as a client and its device would. */
 #include <stdlib.h>
 
-#include <kselftest_harness.h>
-
-#include "common.h"
+#include "case.h"
 
 #define COMPUTE	GPURT_ENGINE_COMPUTE
 #define COPY	GPURT_ENGINE_COPY

@@ -3,9 +3,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include <kselftest_harness.h>
-
-#include "common.h"
+#include "case.h"
 
 /* Where tools/vm/run leaves it. */
 #define MODULE	"/run/gpurt.ko"

@@ -2,15 +2,13 @@
 /* sysfs, fdinfo and tracepoints. */
 #include <stdlib.h>
 
-#include <kselftest_harness.h>
-
-#include "common.h"
+#include "case.h"
 
 #define SYSFS	"/sys/class/gpurt/"
 #define DEVICE	SYSFS "device:0/"
 #define TRACE	"/sys/kernel/tracing/"
 
-static const char *fdinfo(int fd)
+static const char *usage_of(int fd)
 {
 	char path[64];
 
@@ -129,13 +127,14 @@ CASE(fdinfo_shows_usage)
 	const char *text;
 
 	create_vgpu("a", DEFAULTS);
-	text = fdinfo(open_vgpu("a"));
+	text = usage_of(open_vgpu("a"));
 	EXPECT_TRUE(strstr(text, "drm-driver:\tgpurt\ngpurt-vgpu:\ta\n"));
 	EXPECT_FALSE(strstr(text, "drm-client-id"));
 
-	text = fdinfo(use("a"));
+	text = usage_of(use("a"));
 	EXPECT_EQ(first_context("a").id, number_after(text, "drm-client-id:"));
-	EXPECT_EQ(counter("a", GPURT_COUNTER_COMPUTE_NS), number_after(text, "drm-engine-compute:"));
+	EXPECT_EQ(counter("a", GPURT_COUNTER_COMPUTE_NS),
+		  number_after(text, "drm-engine-compute:"));
 	EXPECT_TRUE(strstr(text, "drm-engine-copy:\t0 ns\n"));
 	EXPECT_TRUE(strstr(text, "drm-total-memory:\t4096\n"));
 	EXPECT_TRUE(strstr(text, "gpurt-state:\tidle\n"));

@@ -3,9 +3,7 @@
 #include <sched.h>
 #include <time.h>
 
-#include <kselftest_harness.h>
-
-#include "common.h"
+#include "case.h"
 
 #define NEXT	(THROTTLED_AT + 100)
 
@@ -52,12 +50,13 @@ static int try_complete(int fd, struct gpurt_complete arg)
 
 CASE(idle_engine_is_granted_at_once)
 {
-	struct gpurt_submit slice = { GPURT_ENGINE_COPY, GPURT_LANES - 1, LONG_US, .deadline_ns = 1 };
+	struct gpurt_submit slice = { GPURT_ENGINE_COPY, GPURT_LANES - 1, LONG_US };
 	struct gpurt_complete done = { GPURT_ENGINE_COPY, GPURT_LANES - 1, LONG_US };
 	int fd;
 
 	create_vgpu("a", DEFAULTS);
 	fd = attach("a");
+	slice.deadline_ns = 1;
 	ASSERT_EQ(0, call(fd, GPURT_IOC_SUBMIT, &slice));
 	EXPECT_LT(0, slice.slice_us);
 	EXPECT_LE(GPURT_STATE_RUNNING, first_context("a").state);

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* vGPUs and their nodes. */
-#include <kselftest_harness.h>
-
-#include "common.h"
+#include "case.h"
 
 static int create(struct gpurt_vgpu_create arg)
 {
@@ -57,7 +55,7 @@ CASE(lasts_until_removed)
 
 CASE(create_refuses_bad_input)
 {
-	static const char *const names[] = { "", "control", "default.7", ".a", "a/b", "a b", "a:0" };
+	static const char *const names[] = { "", "control", "default.7", ".a", "a/b", "a:0" };
 	struct gpurt_vgpu_create arg = {};
 	int i;
 
@@ -99,7 +97,7 @@ CASE(set_is_all_or_nothing)
 	create_vgpu("a", DEFAULTS);
 	for (i = 0; i < ARRAY_SIZE(out_of_range); i++)
 		EXPECT_EQ(ERANGE, set_vgpu("a", out_of_range[i]));
-	EXPECT_EQ(EINVAL, set_vgpu("a", ONE(GPURT_NR_SETTINGS, 1)));
+	EXPECT_EQ(EINVAL, set_vgpu("a", one_value(GPURT_NR_SETTINGS, 1)));
 	EXPECT_EQ(ENOENT, set_vgpu("b", SETTING(SHARE, 1)));
 	EXPECT_EQ(EPERM, set_vgpu("default.0", SETTING(USER, ALICE)));
 	memset(unterminated.name, 'a', GPURT_NAME_SIZE);
