@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 
@@ -21,5 +22,9 @@ class Error : public std::runtime_error {
  private:
   Kind kind_;
 };
+
+[[noreturn]] inline void fail_at(uint32_t line, const std::string& why) {
+  throw Error(Error::Kind::kBadPtx, "PTX line " + std::to_string(line) + ": " + why);
+}
 
 }  // namespace gpurt::ptx

@@ -14,7 +14,7 @@
 namespace gpurt::ptx {
 
 // The largest PTX text accepted, so that a damaged size field cannot exhaust memory.
-inline constexpr size_t kMaxTextBytes = size_t{256} << 20;
+inline constexpr size_t kMaxTextBytes = size_t{64} << 20;
 
 // The PTX of an image as CUDA's calls pass it, with no size: a wrapper, a container, or text that
 // ends in a NUL. There is one text per translation unit, so several only after `nvcc -rdc`. Where a
