@@ -11,7 +11,7 @@
 #define FULL		((s64)(10 * NSEC_PER_MSEC * TOKENS_PER_NS))
 
 /* A throttled flow resumes with this much, so that its turns are worth a hand-over. */
-#define RESUME		((s64)(2 * NSEC_PER_MSEC * TOKENS_PER_NS))
+#define RESUME		((s64)(4 * NSEC_PER_MSEC * TOKENS_PER_NS))
 
 /* Refills up to @now, then drains @ns. */
 void gpurt_cap_charge(struct gpurt_flow *flow, u64 ns, u64 now)

@@ -190,7 +190,7 @@ void gpurt_device_add(struct gpurt_device *dev, struct gpurt_vgpu *vgpu);
 int gpurt_device_get(const struct gpurt_device *dev, struct gpurt_device_get *arg);
 /* [A+D] */
 int gpurt_device_set(struct gpurt_device *dev, const struct gpurt_device_set *arg, u64 now);
-/* [D] Accounts, schedules, and returns when to call it again, or GPURT_NEVER. */
+/* [D] Accounts, schedules, and returns a later time at which to call it again, or GPURT_NEVER. */
 u64 gpurt_device_run(struct gpurt_device *dev, u64 now);
 
 /* vgpu.c. init finds the device, so take [D] on @vgpu->device for add. */

@@ -10,6 +10,9 @@
 #define SLICES_PER_QUANTUM	8
 #define LONE_SLICE_NS		(2 * NSEC_PER_MSEC)
 
+/* A holder that shares its engine approaches a limit ever more slowly. Timers must not follow. */
+#define SHORTEST_TIMER_NS	(10 * NSEC_PER_USEC)
+
 static bool valid_model(const char *name)
 {
 	if (!name[0] || !gpurt_terminated(name, GPURT_NAME_SIZE))
@@ -167,5 +170,5 @@ u64 gpurt_device_run(struct gpurt_device *dev, u64 now)
 
 	for (i = 0; i < GPURT_NR_ENGINES; i++)
 		next = min(next, gpurt_engine_run(&dev->engines[i], now));
-	return next;
+	return max_t(u64, next, now + SHORTEST_TIMER_NS);
 }

@@ -165,7 +165,7 @@ static u64 settle(struct gpurt_queue *queue, u64 now)
 	if (holding && !flow->throttled)
 		next = min(next, gpurt_cap_next_change(flow));
 	if (sight->overdue)
-		next = min(next, max(flow->rescue_ns, now));
+		next = min(next, flow->rescue_ns);
 	return next;
 }
 

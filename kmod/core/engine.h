@@ -25,7 +25,7 @@
  * @ready: up to which it has arrived there
  * @submitted: up to which it is queued
  * @gate: what the arbiter last wrote
- * @since_ns: when the running slice was first seen to run
+ * @since_ns: about when the running slice began
  */
 struct gpurt_lane {
 	u32 done;

@@ -50,8 +50,11 @@ static u64 read_lane(struct gpurt_queue *queue, u32 i, u64 now)
 
 	if (!gpurt_after(ready, done))
 		ready = done;
-	if (done != lane->done || lane->passed == lane->done)
+	/* The running slice began since the last look; if it follows another, as predicted. */
+	if (lane->passed == lane->done)
 		lane->since_ns = now;
+	else if (done != lane->done)
+		lane->since_ns = clamp_t(u64, lane->since_ns + finished_ns, queue->looked_ns, now);
 
 	if (!gpurt_after(ready, lane->gate))
 		passed = ready;

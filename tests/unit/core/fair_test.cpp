@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: MIT
+// Shares, priorities and caps. Turns are a few milliseconds long, so over the seconds that these
+// tests run, a share can be off by a tenth of a point at most.
+#include <gtest/gtest.h>
+
+#include "rig.h"
+
+namespace gpurt::test {
+namespace {
+
+constexpr int kShare = GPURT_SETTING_SHARE;
+constexpr int kCap = GPURT_SETTING_CAP;
+constexpr int kPriority = GPURT_SETTING_PRIORITY;
+
+// Each test runs with both ways to submit.
+class Fair : public testing::TestWithParam<bool> {
+ protected:
+  Program program(Time slice, int depth = 1000000, Time pause = {}) {
+    return {.slice = slice, .depth = depth, .pause = pause, .by_ioctl = GetParam()};
+  }
+  static double share(Time part, Time rest) { return 100.0 * part / (part + rest); }
+
+  Rig rig;
+};
+
+TEST_P(Fair, SharesFollowWeights) {
+  Tenant& a = rig.tenant({{kShare, 50}}, program(500us));
+  Tenant& b = rig.tenant({{kShare, 30}}, program(500us));
+  Tenant& c = rig.tenant({{kShare, 20}}, program(500us));
+  rig.run(20s);
+  EXPECT_NEAR(share(a.charged(), b.charged() + c.charged()), 50, 0.1);
+  EXPECT_NEAR(share(b.charged(), a.charged() + c.charged()), 30, 0.1);
+  // What is lost is the time until a poll sees the end of each turn.
+  for (const Tenant* each : {&a, &b, &c}) EXPECT_GT(each->received, each->charged() * 99 / 100);
+  EXPECT_GT(a.received + b.received + c.received, 19850ms);
+}
+
+TEST_P(Fair, LongKernelsRepayTheirOverruns) {
+  Tenant& brief = rig.tenant({{kShare, 75}}, program(100us));
+  Tenant& lengthy = rig.tenant({{kShare, 25}}, program(11ms));
+  rig.run(30s);
+  EXPECT_NEAR(share(brief.received, lengthy.received), 75, 0.1);
+}
+
+TEST_P(Fair, TenantThatSynchronisesKeepsItsShareBesideADeepQueue) {
+  Tenant& synchronous = rig.tenant({{kShare, 75}}, program(1ms, 1, 50us));
+  Tenant& deep = rig.tenant({{kShare, 25}}, program(10ms));
+  rig.run(30s);
+  // Alone it would use 1000 us of every 1050.
+  EXPECT_NEAR(share(synchronous.received * 105 / 100, deep.received), 75, 0.3);
+}
+
+TEST_P(Fair, EngineIsNotKeptForATenantThatStaysAwayLong) {
+  rig.tenant({}, program(400us, 1, 10ms));
+  Tenant& hog = rig.tenant({}, program(500us));
+  EXPECT_GT(rig.percent(hog, 10s), 95.5);
+}
+
+TEST_P(Fair, LentTimeIsNoDebt) {
+  Tenant& early = rig.tenant({}, program(500us));
+  rig.tenant({}, program(500us), 10s);
+  EXPECT_GT(rig.percent(early, 10s), 99.9);
+  EXPECT_NEAR(rig.percent(early, 1s), 50, 1);
+  EXPECT_LT(early.longest_wait, 16ms);
+}
+
+TEST_P(Fair, ShareChangesAtOnce) {
+  Tenant& a = rig.tenant({{kShare, 1}}, program(500us));
+  rig.tenant({{kShare, 9999}}, program(500us));
+  rig.run(1s);
+  ASSERT_EQ(rig.set(*a.context.vgpu, {{kShare, 9999}}), 0);
+  EXPECT_NEAR(rig.percent(a, 1s), 50, 1.5);
+}
+
+TEST_P(Fair, MoreProcessesBringNoMoreShare) {
+  gpurt_vgpu& crowd = rig.vgpu();
+  Tenant& first = rig.attach(crowd, program(100us));
+  Tenant& second = rig.attach(crowd, program(5ms));
+  Tenant& single = rig.tenant({}, program(500us));
+  EXPECT_NEAR(rig.percent(single, 20s), 50, 0.2);
+  EXPECT_NEAR(share(first.received, second.received), 50, 0.2);
+}
+
+TEST_P(Fair, LowerPriorityWaitsForAllOfAHigherOnesWork) {
+  rig.tenant({{kPriority, 1}}, program(1ms, 4, 30us));
+  Tenant& low = rig.tenant({{kShare, 10000}}, program(150us), 1s);
+  rig.run(3s);
+  EXPECT_EQ(low.received, 0ns);
+  EXPECT_EQ(low.state(), GPURT_STATE_WAITING);
+}
+
+TEST_P(Fair, HigherPriorityStartsWithoutWaitingForTheHolder) {
+  Tenant& low = rig.tenant({}, program(11ms));
+  Tenant& urgent = rig.tenant({{kPriority, 1}}, program(400us, 1, 9600us), 5ms);
+  rig.run(2s);
+  EXPECT_GT(urgent.received, 70ms);
+  EXPECT_EQ(urgent.longest_wait, 0ns);
+  EXPECT_GT(low.received, 1900ms);
+}
+
+TEST_P(Fair, SharesHoldBeneathAHigherPriority) {
+  rig.tenant({{kPriority, 9}, {kShare, 1}}, program(1ms, 20, 20ms));
+  Tenant& a = rig.tenant({{kShare, 75}}, program(150us));
+  Tenant& b = rig.tenant({{kShare, 25}}, program(150us));
+  rig.run(30s);
+  EXPECT_NEAR(share(a.received, b.received), 75, 0.2);
+}
+
+TEST_P(Fair, CapHoldsOverEverySecond) {
+  Tenant& capped = rig.tenant({{kCap, 25}}, program(500us), 5s);
+  rig.run(5s);
+  for (int second = 0; second < 5; ++second) EXPECT_NEAR(rig.percent(capped, 1s), 25, 1.2);
+  const Time before = capped.charged();
+  EXPECT_NEAR(rig.percent(capped, 20s), 25, 0.2);
+  EXPECT_NEAR((capped.charged() - before) / 1ms, 5000, 5);
+}
+
+TEST_P(Fair, WhatACapLeavesGoesToLowerPriorities) {
+  Tenant& capped = rig.tenant({{kCap, 30}, {kPriority, 5}}, program(500us));
+  Tenant& rest = rig.tenant({}, program(150us));
+  EXPECT_NEAR(rig.percent(capped, 20s), 30, 0.3);
+  EXPECT_GT(rest.received, 13800ms);
+}
+
+TEST_P(Fair, LiftingACapReleasesAThrottledTenant) {
+  Tenant& capped = rig.tenant({{kCap, 1}}, program(100ms));
+  rig.run(1s);
+  ASSERT_EQ(capped.state(), GPURT_STATE_THROTTLED);
+  ASSERT_EQ(rig.set(*capped.context.vgpu, {{kCap, GPURT_NONE}}), 0);
+  EXPECT_GT(rig.percent(capped, 1s), 99.9);
+}
+
+TEST_P(Fair, EnginesAreScheduledApart) {
+  Program copies = program(500us);
+  copies.engine = GPURT_ENGINE_COPY;
+  gpurt_vgpu& a = rig.vgpu({{kShare, 75}, {GPURT_SETTING_COPY_SHARE, 10}});
+  gpurt_vgpu& b = rig.vgpu({{kShare, 40}});
+  Tenant& a_copies = rig.attach(a, copies);
+  rig.attach(b, copies);
+  Tenant& b_kernels = rig.attach(b, program(500us));
+  EXPECT_NEAR(rig.percent(a_copies, 20s), 20, 0.1);
+  EXPECT_EQ(b_kernels.received, 20s);
+}
+
+TEST_P(Fair, NoneOpensAllGatesAndStillAccounts) {
+  Tenant& a = rig.tenant({{kShare, 90}, {kPriority, 3}}, program(500us));
+  Tenant& b = rig.tenant({{kCap, 5}}, program(500us));
+  rig.run(1s);
+  ASSERT_EQ(rig.set_policy("none"), 0);
+  EXPECT_NEAR(rig.percent(b, 2s), 50, 0.1);
+  EXPECT_NEAR(b.charged() / 1ms, 1000, 3);
+  ASSERT_EQ(rig.set_policy("fair"), 0);
+  EXPECT_GT(rig.percent(a, 1s), 99.8);
+}
+
+INSTANTIATE_TEST_SUITE_P(Submit, Fair, testing::Bool(),
+                         [](const auto& way) { return way.param ? "ioctl" : "gate"; });
+
+}  // namespace
+}  // namespace gpurt::test
