@@ -38,7 +38,7 @@ void UnmapControlPage::operator()(gpurt_control* page) const {
 }
 
 int map_client_page(int memfd, ControlPage& page) {
-  if (memfd < 0) return -EBADF;
+  if (memfd < 0 || (fcntl(memfd, F_GETFL) & O_ACCMODE) != O_RDWR) return -EBADF;
   return always_backed(memfd) ? map(MAP_SHARED, memfd, page) : -EINVAL;
 }
 

@@ -20,6 +20,9 @@ constexpr u64 kExitPollNs = 20'000'000;
 // When the system has no file or memory for a connection, asking again at once would spin.
 constexpr u64 kAcceptPauseNs = 100'000'000;
 
+// However short the idle time, whoever started the daemon gets this long to connect.
+constexpr u64 kFirstClientNs = 5 * kSecondNs;
+
 // Enough for every context of eight full devices, and the control connection of each.
 constexpr rlim_t kMaxClients = rlim_t{16} * GPURT_MAX_CONTEXTS;
 
@@ -82,7 +85,7 @@ u64 Server::idle_deadline(u64 now) {
   if (!options_.idle_exit || !clients_.empty() || host_.holds_settings())
     idle_exit_ns_ = GPURT_NEVER;
   else if (idle_exit_ns_ == GPURT_NEVER)
-    idle_exit_ns_ = now + options_.idle_exit->count();
+    idle_exit_ns_ = now + std::max<u64>(options_.idle_exit->count(), last_id_ ? 0 : kFirstClientNs);
   return idle_exit_ns_;
 }
 
