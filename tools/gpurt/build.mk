@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-PRODUCTS += $(O)/bin/gpurt $(O)/lib/cpu/libgpurt-cudart.so
+PRODUCTS += $(O)/bin/gpurt
 
 # The command spends its time in system calls, and optimising CLI11 and JSON triples the build.
 $(O)/obj/tools/gpurt/%.o: override CXXFLAGS += -O0
@@ -11,7 +11,8 @@ $(O)/bin/gpurt: $(O)/obj/tools/gpurt/main.cpp.o \
 		$(addprefix $(O)/obj/,libcommand.a libarbiter.a libdrivers.a libcommon.a)
 	$(link)
 
-# run.cpp says why the CPU device's runtime needs a second name.
+# run.cpp says why the CPU device's runtime needs a second name. It is built only for CUDA 13.
+PRODUCTS += $(if $(filter %/libcudart.so.13,$(PRODUCTS)),$(O)/lib/cpu/libgpurt-cudart.so)
 $(O)/lib/cpu/libgpurt-cudart.so: | $(O)/lib/cpu/libcudart.so.13
 	$(call step,LN)
 	$(Q)ln -sf libcudart.so.13 $@

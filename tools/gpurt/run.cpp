@@ -118,6 +118,7 @@ void place(const Session& session, const Options& options) {
   }
 
   std::vector<std::string> uuids;
+  uuids.reserve(visible.size());
   for (const Device& device : visible) uuids.push_back(uuid_text(device.uuid));
   if (!uuids.empty()) set_variable("CUDA_VISIBLE_DEVICES", join(uuids, ","));
 }
