@@ -12,7 +12,9 @@ $(O)/bin/gpurt: $(O)/obj/tools/gpurt/main.cpp.o \
 	$(link)
 
 # run.cpp says why the CPU device's runtime needs a second name. It is built only for CUDA 13.
-PRODUCTS += $(if $(filter %/libcudart.so.13,$(PRODUCTS)),$(O)/lib/cpu/libgpurt-cudart.so)
+ifneq ($(filter %/libcudart.so.13,$(PRODUCTS)),)
+PRODUCTS += $(O)/lib/cpu/libgpurt-cudart.so
+endif
 $(O)/lib/cpu/libgpurt-cudart.so: | $(O)/lib/cpu/libcudart.so.13
 	$(call step,LN)
 	$(Q)ln -sf libcudart.so.13 $@
