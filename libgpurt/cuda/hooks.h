@@ -3,5 +3,6 @@
 #pragma once
 
 #include "cuda/call.h"
+#include "memory/hooks.h"
 #include "submit/hooks.h"
 #include "submit/work.h"

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+#include "memory/meter.h"
+
+#include "memory/size.h"
+#include "memory/traits.h"
+
+namespace gpurt::memory {
+namespace {
+
+// What a context holds besides its limits, with room for the code of the usual libraries.
+constexpr uint64_t kContextBaseBytes = uint64_t{384} << 20;
+
+uint64_t limit(CUlimit which) {
+  size_t value = 0;
+  real::cuCtxGetLimit(&value, which);
+  return value;
+}
+
+uint64_t attribute(CUdevice_attribute which, CUdevice device) {
+  int value = 0;
+  real::cuDeviceGetAttribute(&value, which, device);
+  return value;
+}
+
+// Every thread that can be resident has a stack. The driver raises that limit when a kernel needs
+// more local memory.
+uint64_t estimate_current_context(CUdevice device) {
+  const uint64_t threads = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device) *
+                           attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device);
+  return round_up(kContextBaseBytes + threads * limit(CU_LIMIT_STACK_SIZE) +
+                      limit(CU_LIMIT_MALLOC_HEAP_SIZE) + limit(CU_LIMIT_PRINTF_FIFO_SIZE),
+                  traits().block_bytes);
+}
+
+}  // namespace
+
+std::optional<uint64_t> Meter::overhead_bytes(uint64_t followed_bytes) {
+  const SpareCaptures spare;
+  const std::optional<Owner> owner = current_owner();
+  const bool current = owner && owner->device == device_;
+  if (current) estimates_.try_emplace(*owner);
+  if (estimates_.empty()) return 0;
+
+  if (traits().private_device) {
+    size_t free, total;
+    if (!current || real::cuMemGetInfo_v2(&free, &total) != CUDA_SUCCESS) return std::nullopt;
+    return excess(total - free, followed_bytes);
+  }
+
+  if (!list_) list_.emplace(device_);
+  if (const auto bytes = list_->own_bytes()) return excess(*bytes, followed_bytes);
+
+  if (current) estimates_[*owner] = estimate_current_context(device_);
+  uint64_t sum = 0;
+  for (const auto& [context, bytes] : estimates_) sum += bytes;
+  return sum;
+}
+
+}  // namespace gpurt::memory

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: MIT
+#include "memory/owner.h"
+
+#include <map>
+#include <mutex>
+
+namespace gpurt::memory {
+namespace {
+
+std::mutex mutex;
+
+std::map<CUcontext, Owner>& created() {
+  static auto* const all = new std::map<CUcontext, Owner>;
+  return *all;
+}
+
+}  // namespace
+
+std::optional<Owner> current_owner() {
+  CUcontext context;
+  CUdevice device;
+  if (real::cuCtxGetCurrent(&context) != CUDA_SUCCESS || !context ||
+      real::cuCtxGetDevice(&device) != CUDA_SUCCESS) {
+    return std::nullopt;
+  }
+  const std::lock_guard lock(mutex);
+  return Owner{device, created().contains(context) ? context : nullptr};
+}
+
+void note_created(Owner owner) {
+  const std::lock_guard lock(mutex);
+  created().insert_or_assign(owner.created, owner);
+}
+
+std::optional<Owner> take_created(CUcontext context) {
+  const std::lock_guard lock(mutex);
+  const auto node = created().extract(context);
+  return node ? std::optional(node.mapped()) : std::nullopt;
+}
+
+}  // namespace gpurt::memory

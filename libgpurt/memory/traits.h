@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT
+// How the driver beneath takes memory from its device.
+#pragma once
+
+#include <cstdint>
+
+#include "drivers/select.h"
+
+namespace gpurt::memory {
+
+struct Traits {
+  // Allocations lie in aligned blocks of this size, which small ones share.
+  uint64_t block_bytes;
+  // Pools and graphs reserve multiples of this.
+  uint64_t chunk_bytes;
+  // cuMemGetInfo counts this process alone, managed memory included, and costs nothing. If not, it
+  // takes NVML to tell the process's part, and that leaves managed memory out.
+  bool private_device;
+};
+
+inline const Traits& traits() {
+  static const Traits instance = drivers::choose().kind == drivers::Kind::kCpu
+                                     ? Traits{512, 512, true}
+                                     : Traits{2 << 20, 32 << 20, false};
+  return instance;
+}
+
+// The part of so much managed memory that the meter does not show.
+inline uint64_t unseen_if_managed(bool managed, uint64_t bytes) {
+  return managed && !traits().private_device ? bytes : 0;
+}
+
+}  // namespace gpurt::memory
