@@ -2,6 +2,7 @@
 #include "arbiter/connection.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 
 #include "arbiter/daemon_connection.h"
@@ -48,6 +49,11 @@ std::string advice_for_vgpu(int error) {
 }
 
 }  // namespace
+
+void Connection::wait_until_gone() const {
+  pollfd hangup{fd(), 0, 0};
+  while (poll(&hangup, 1, -1) != 1) continue;
+}
 
 std::unique_ptr<Connection> open_control(const Address& address) {
   if (address.kind == Address::Kind::kDaemon) return connect_to_daemon(address.path);

@@ -25,6 +25,10 @@ class Connection {
   // Shows POLLHUP when the arbiter has gone. A forked child closes it, and must not use or
   // destroy the Connection afterwards.
   virtual int fd() const = 0;
+
+  // Sleeps until the arbiter has gone, which the module never does while a file is open. Unlike
+  // POLLHUP, this works under gVisor too.
+  virtual void wait_until_gone() const;
 };
 
 // Where an arbiter is.

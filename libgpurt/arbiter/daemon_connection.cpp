@@ -23,6 +23,9 @@ namespace {
 // A daemon answers within milliseconds even on a loaded machine, unless it is stopped.
 constexpr std::chrono::seconds kGreetingTimeout{10};
 
+// How long a watcher looks away after a reply, so that it does not wake for every one.
+constexpr int kQuietMs = 50;
+
 struct Reply {
   gpurt_message header;
   char argument[GPURT_MAX_ARG_SIZE];
@@ -112,6 +115,17 @@ class DaemonConnection final : public Connection {
   }
 
   int fd() const override { return socket_.get(); }
+
+  // gVisor shows a closed peer only as something to read, and so do other threads' replies.
+  void wait_until_gone() const override {
+    for (;;) {
+      pollfd readable{fd(), POLLIN, 0};
+      char byte = 0;
+      if (poll(&readable, 1, -1) == 1 && recv(fd(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 0) return;
+      pollfd hangup{fd(), 0, 0};
+      if (poll(&hangup, 1, kQuietMs) == 1) return;
+    }
+  }
 
  private:
   static constexpr int kUnanswered = -1;

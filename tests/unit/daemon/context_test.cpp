@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 // Contexts: attaching, both ways to submit, memory, and the ways in which they end.
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
 
 #include <csignal>
@@ -187,13 +186,14 @@ TEST_F(Context, SleeperLearnsThatTheDaemonHasGone) {
   const File holder = hold_engine();
   const File file = attach("default.0");
   auto sleeper = sleep_in_submit(file);
+  auto watcher = std::async([&] { file->wait_until_gone(); });
+  for (int i = 0; i < 20; ++i) EXPECT_EQ(call(file, GPURT_IOC_MEMORY, gpurt_memory{}), 0);
+  EXPECT_EQ(watcher.wait_for(0s), std::future_status::timeout);
   daemon_.reset();
   const int error = sleeper.get();
   EXPECT_TRUE(error == ECONNRESET || error == 0) << error;  // zero: the holder went overdue first
 
-  pollfd hangup{file->fd(), 0, 0};
-  EXPECT_EQ(poll(&hangup, 1, 0), 1);
-  EXPECT_TRUE(hangup.revents & POLLHUP);
+  watcher.get();
   ASSERT_NE(std::signal(SIGPIPE, SIG_DFL), SIG_ERR);
   gpurt_kick kick{};
   file->post(GPURT_IOC_KICK, &kick);
