@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT
+//
+// The CPU device's CUDA driver. A driver call is a function api::NAME that throws on failure;
+// generate.py wraps each in the exports that it can serve. One lock, held by a Call, covers all
+// driver state. It is dropped only to wait and to do a stream's work, so a caller keeps what it
+// needs across a wait in a shared_ptr. The address space and the kernels' heap have locks of their
+// own, taken after this one, because running kernels use them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/api.h"
+
+namespace gpurt::cpu {
+
+[[noreturn]] void fail(CUresult error);
+
+// Also prints the reason, for failures that a CUDA error code cannot explain.
+[[noreturn, gnu::format(printf, 2, 3)]] void fail(CUresult error, const char* format, ...);
+
+inline void require(bool condition, CUresult error = CUDA_ERROR_INVALID_VALUE) {
+  if (!condition) fail(error);
+}
+
+// What a caller's pointer points to, unless it is null.
+template <typename T>
+T& deref(T* pointer) {
+  require(pointer != nullptr);
+  return *pointer;
+}
+
+// Stores a result that the caller may not have asked for.
+template <typename T, typename Value>
+void set_optional(T* pointer, const Value& value) {
+  if (pointer) *pointer = value;
+}
+
+// The code of the exception being handled.
+CUresult current_error();
+
+// The scope of one driver call.
+class Call {
+ public:
+  explicit Call(bool per_thread);
+  Call(const Call&) = delete;
+  ~Call();
+
+  // Whether the null stream means the thread's own in the call in progress.
+  static bool per_thread();
+};
+
+// Drops the driver's lock for a scope.
+class Unlocked {
+ public:
+  Unlocked();
+  Unlocked(const Unlocked&) = delete;
+  ~Unlocked();
+};
+
+// False before cuInit, in a forked child, and once the process is exiting.
+bool driver_is_running();
+
+// Device addresses are host addresses.
+inline std::byte* pointer_to(CUdeviceptr address) {
+  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+inline CUdeviceptr address_of(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
+
+constexpr size_t round_up(size_t size, size_t unit) {
+  return (size + unit - 1) / unit * unit;
+}
+
+// Arithmetic on a caller's sizes, which fails instead of wrapping around.
+inline size_t checked_product(size_t a, size_t b) {
+  size_t product = 0;
+  require(!__builtin_mul_overflow(a, b, &product));
+  return product;
+}
+
+inline size_t checked_sum(size_t a, size_t b) {
+  size_t sum = 0;
+  require(!__builtin_add_overflow(a, b, &sum));
+  return sum;
+}
+
+}  // namespace gpurt::cpu
