@@ -35,9 +35,10 @@ CUresult show_memory(Size* free, Size* total, Call call) {
   Account& account = Account::of(owner->device);
   reconcile(account);
 
+  const auto [used, max] = account.ledger();
+  if (max == GPURT_NONE) return result;
   size_t card_bytes;
   check(real::cuDeviceTotalMem_v2(&card_bytes, owner->device));
-  const auto [used, max] = account.ledger();
   const Figures shown = tenant_figures({card_bytes, card_bytes}, used, max);
   lower(total, shown.total_bytes);
   // So that all of it can be allocated.

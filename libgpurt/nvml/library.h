@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: MIT
+//
+// Our libnvidia-ml.so.1 is built like libgpurt. It sits on an NVML: the vendor's, or a small one
+// for the CPU devices. Every export jumps there, apart from those in view.cpp, which show the
+// caller's vGPU. real::nvmlFoo calls the library beneath.
+#pragma once
+
+// Declares every version of every function under its own name.
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+
+#include <exception>
+
+#include "libnvml/real.h"
+
+namespace gpurt::nvml {
+
+// Writes the message to stderr, unless it is the same as the last.
+void complain(const std::exception& error);
+
+}  // namespace gpurt::nvml
