@@ -54,6 +54,9 @@ struct ChildGraph final : OperationOf<CU_GRAPH_NODE_TYPE_GRAPH> {
   std::shared_ptr<Graph> graph;
 };
 
+// Gives a node of an executable graph another operation of the same kind.
+void replace_step(CUgraphExec executable, CUgraphNode node, OperationPtr operation);
+
 // CUDA reports bad graphs and nodes as bad values.
 template <typename T>
 std::shared_ptr<T> graph_object(const void* handle) {
