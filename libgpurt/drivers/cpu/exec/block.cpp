@@ -47,8 +47,10 @@ Frame& Block::acquire_frame(const Function& function) {
 void Block::arrive(const Warp& warp, const Arrival& arrival) {
   Barrier& barrier = barriers_[arrival.barrier % barriers_.size()];
   barrier.arrived_threads += kWarpSize;
-  barrier.tally.threads += std::popcount(arrival.lanes);
-  barrier.tally.votes += std::popcount(arrival.votes);
+  if (arrival.voters) {
+    barrier.tally.threads += std::popcount(arrival.voters);
+    barrier.tally.votes += std::popcount(arrival.votes & arrival.voters);
+  }
   if (arrival.waits) barrier.waiting |= Warps{1} << warp.index();
   const u32 expected =
       arrival.expected_threads ? arrival.expected_threads : kWarpSize * warps_.size();

@@ -2,10 +2,26 @@
 # Whatever links libexec.a also needs libptx.a.
 
 EXEC_OBJECTS := $(call objects,libgpurt/drivers/cpu/exec/*.cpp libgpurt/drivers/cpu/exec/isa/*.cpp)
+EXEC_HEADERS := $(wildcard libgpurt/drivers/cpu/exec/*.h libgpurt/drivers/cpu/exec/isa/*.h \
+	libgpurt/ptx/*.h)
 
 # A register is read as whatever type an instruction names. Each operation must round once, as
 # written, and nothing reads errno or the exception flags, which would keep loops from vectorising.
-$(EXEC_OBJECTS): FLAGS += -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math
+EXEC_FLAGS := -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math
+
+# GCC finds this through -iquote; other tools read the header itself.
+EXEC_PRECOMPILED := drivers/cpu/exec/precompiled.h
+$(O)/obj/pch/$(EXEC_PRECOMPILED).gch: $(EXEC_HEADERS)
+	$(call step,PCH)
+	$(Q)$(CXX) -std=c++20 $(COMMON_FLAGS) $(EXEC_FLAGS) $(CPPFLAGS) $(CXXFLAGS) -c -o $@ \
+		-x c++-header libgpurt/$(EXEC_PRECOMPILED)
+
+$(EXEC_OBJECTS): $(O)/obj/pch/$(EXEC_PRECOMPILED).gch
+$(EXEC_OBJECTS): FLAGS := $(EXEC_FLAGS) -iquote $(O)/obj/pch -include $(EXEC_PRECOMPILED)
+
+# Linking and decoding are done once per module, and build faster this way.
+$(call objects,$(addprefix libgpurt/drivers/cpu/exec/,program.cpp decoder.cpp assemble.cpp \
+	types.cpp builtins.cpp isa/lowering.cpp)): private CXXFLAGS += -Os
 
 $(O)/obj/libexec.a: $(EXEC_OBJECTS)
 	$(archive)

@@ -214,7 +214,8 @@ bool Warp::arrive_at_barrier() {
     return path.frame->registers.at<u32>(path.op->in[i])[lane];
   };
   const bool waits = path.op->flow == Flow::kBarrier;
-  block_.arrive(*this, {operand(0), operand(1), live_, exchange_.votes & live_, waits});
+  block_.arrive(*this,
+                {operand(0), operand(1), path.op->handler ? live_ : 0, exchange_.votes, waits});
   if (!waits) leave_barrier();
   return !waits;
 }

@@ -45,7 +45,7 @@ struct Window {
 struct Arrival {
   u32 barrier;
   u32 expected_threads;  // zero for the whole block
-  Mask lanes;
+  Mask voters;           // none unless the barrier reduces
   Mask votes;
   bool waits;
 };

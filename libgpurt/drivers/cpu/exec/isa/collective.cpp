@@ -165,9 +165,10 @@ bool is_lane(s32 source) {
 void shuffle(void* out, const Op& op, Registers registers, Mask, Warp& warp) {
   const Input<s32> sources(registers, op.in[1]);
   const u32* values = warp.exchange().narrow.data();
-  fill_lanes<u32>(out, [=](u32 lane) {
-    return values[(sources[lane] < 0 ? lane : sources[lane]) % kWarpSize];
-  });
+  Row from;
+  fill_lanes<u32>(&from,
+                  [=](u32 lane) { return (sources[lane] < 0 ? lane : sources[lane]) % kWarpSize; });
+  fill_lanes<u32>(out, [&](u32 lane) { return values[from.words[lane]]; });
 }
 
 void lower_shuffle(Lowering& in) {

@@ -44,7 +44,7 @@ void copy_bytes(void*, const Op& op, Registers registers, Mask lanes, Warp& warp
   });
 }
 
-// The handlers for one type in memory. Arrays are indexed by whether addresses have 64 bits.
+// The handlers for one size. Arrays are indexed by whether addresses have 64 bits.
 struct Movers {
   Handler parameter;
   Handler gather;
@@ -55,19 +55,18 @@ struct Movers {
 
 template <class T>
 Movers movers() {
-  using Bits = std::make_unsigned_t<T>;
   return {widest<load_parameter<T>>(),
           gather<T>,
-          scatter<Bits>,
+          scatter<T>,
           {widest<load<u32, T>>(), widest<load<u64, T>>()},
-          {widest<store<u32, Bits>>(), widest<store<u64, Bits>>()}};
+          {widest<store<u32, T>>(), widest<store<u64, T>>()}};
 }
 
 Movers movers(Type type) {
   if (type.bits == 64) return movers<u64>();
   if (type.bits == 32) return movers<u32>();
-  if (type.bits == 16) return type.is_signed() ? movers<s16>() : movers<u16>();
-  if (type.bits == 8) return type.is_signed() ? movers<s8>() : movers<u8>();
+  if (type.bits == 16) return movers<u16>();
+  if (type.bits == 8) return movers<u8>();
   throw Unsupported{};
 }
 
@@ -120,6 +119,7 @@ void lower_load(Lowering& in) {
   const Type type = load.type;
   const Movers mover = movers(type);
   const auto assign = [&](size_t i, Value value) {
+    if (type.is_signed()) value = emit.extend(value, type.bits, true);
     in.assign(load.data[i], value, type.is_signed());
   };
 
