@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: MIT
+"""Drives the program in tests/cuda/quota, one CUDA call at a time."""
+
+import subprocess
+
+from harness import BUILD
+
+MIB = 1 << 20
+OUT_OF_MEMORY = 2
+
+
+class CudaError(Exception):
+    pass
+
+
+class OutOfMemory(CudaError):
+    pass
+
+
+class Tenant:
+    """A process on a vGPU. Its methods are the program's commands, and give the first answer."""
+
+    def __init__(self, gpurt, vgpu, context=True, env=None, wrapper=()):
+        self.process = gpurt.start("run", "--vgpu", vgpu, "--", *wrapper,
+                                   BUILD / "tests/cuda/allocator", stdin=subprocess.PIPE, env=env)
+        if context:
+            self.retain_primary()
+
+    def send(self, command, a=0, b=0):
+        print(command, a, b, file=self.process.stdin, flush=True)
+
+    def receive(self):
+        line = self.process.stdout.readline()
+        assert line, self.process.stderr.read()
+        result, *answers = map(int, line.split())
+        if result:
+            raise (OutOfMemory if result == OUT_OF_MEMORY else CudaError)(result)
+        return answers
+
+    def ask(self, *request):
+        self.send(*request)
+        return self.receive()
+
+    def __getattr__(self, command):
+        return lambda *numbers: self.ask(command, *numbers)[0]
+
+    def finish(self):
+        """Ends the process, and returns what it wrote to stderr."""
+        return self.process.communicate()[1]
+
+
+class Vgpu:
+    def __init__(self, gpurt, name, *settings):
+        self.gpurt, self.name = gpurt, name
+        gpurt("create", name, *settings)
+
+    def tenant(self, **options):
+        return Tenant(self.gpurt, self.name, **options)
+
+    def used(self):
+        return self.gpurt.vgpus()[self.name]["memory_used"]
+
+    def set_quota(self, quota):
+        self.gpurt("set", self.name, "--memory", quota)
+
+    def leave_room(self, room):
+        """Sets the quota so far above what is in use, whatever a context takes on this device."""
+        used = self.used()
+        self.set_quota(used + room)
+        return used
