@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "tenancy/tenancy.h"
 
-#include <poll.h>
-
 #include <array>
 #include <cstring>
 #include <system_error>
@@ -111,8 +109,7 @@ void Tenancy::attach(bool may_start_daemon) {
 // Makes no driver call: behind a closed gate, any of them may block.
 void Tenancy::outlive_arbiter() {
   for (;;) {
-    pollfd hangup{.fd = fd_, .events = 0, .revents = 0};
-    if (poll(&hangup, 1, -1) <= 0) continue;
+    link()->connection->wait_until_gone();
     say("the arbiter has gone; running unscheduled until it is back");
     for (bool attached = false; !attached;) {
       page_.open_all_gates();

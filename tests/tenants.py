@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: MIT
+"""Drives tests/cuda/submit/tenant.cpp."""
+
+import subprocess
+import time
+
+from harness import BUILD, eventually, finish
+
+
+class Tenant:
+    """The program under `gpurt run OPTIONS`. It is ready, and begins at go()."""
+
+    def __init__(self, gpurt, options, *args, program="tenant", wrapper=(), **popen):
+        command = ["run", *options.split(), "--", *wrapper, BUILD / "tests/cuda" / program, *args]
+        self.process = gpurt.start(*command, stdin=subprocess.PIPE, **popen)
+        line = self.process.stdout.readline()
+        assert line.startswith("ready"), line + self.process.stderr.read()
+        self.child = int(line.split()[1])
+
+    def go(self):
+        print(file=self.process.stdin, flush=True)
+        return self
+
+    def progress(self):
+        """Rounds done, and the time in seconds."""
+        rounds, ns = self.go().process.stdout.readline().split()
+        return int(rounds), int(ns) / 1e9
+
+    def advance(self, rounds=3):
+        """Waits until it has done that many more."""
+        target = self.progress()[0] + rounds
+        eventually(lambda: self.progress()[0] >= target)
+
+    def finish(self):
+        return finish(self.process)
+
+
+def rates(*tenants, seconds=1.5):
+    """Each one's rounds a second."""
+    before = [tenant.progress() for tenant in tenants]
+    time.sleep(seconds)
+    after = [tenant.progress() for tenant in tenants]
+    return [(b[0] - a[0]) / (b[1] - a[1]) for a, b in zip(before, after)]
