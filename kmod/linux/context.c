@@ -81,7 +81,7 @@ static void end_if_exited(struct work_struct *work)
 	struct task_struct *leader;
 	bool exited;
 
-	/* The queue is also woken when the main thread exits and leaves others running. */
+	/* Some kernels also wake the queue when the main thread exits before the others. */
 	rcu_read_lock();
 	leader = pid_task(ctx->pid, PIDTYPE_TGID);
 	exited = !leader || !atomic_read(&leader->signal->live);

@@ -9,9 +9,6 @@
 
 #include "host.h"
 
-/* The core may ask to run again at once; a hand-over takes two rounds. */
-#define MAX_ROUNDS	4
-
 /*
  * After each expiry the timer rests for this many times what the expiry took, so polling
  * takes at most a quarter of a CPU however slow that is and however many contexts there are.
@@ -23,20 +20,6 @@
  * comes from a CPU that was asleep or elsewhere, and is no cost of ours.
  */
 #define MAX_ENTRY_NS	(50 * NSEC_PER_USEC)
-
-/* Returns when the core wants to run next. */
-static u64 run_rounds(struct gpurt_kdevice *kdev)
-{
-	unsigned int rounds = 0;
-	u64 now, next;
-
-	lockdep_assert_held(&kdev->lock);
-	do {
-		now = ktime_get_ns();
-		next = gpurt_device_run(&kdev->core, now);
-	} while (next <= now && ++rounds < MAX_ROUNDS);
-	return next;
-}
 
 static void set_timer(struct gpurt_kdevice *kdev, u64 next)
 {
@@ -66,7 +49,7 @@ static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 	entry_ns = min_t(u64, start - min(start, kdev->expires_ns), MAX_ENTRY_NS);
 	kdev->expires_ns = GPURT_NEVER;
 
-	next = run_rounds(kdev);
+	next = gpurt_device_run(&kdev->core, start);
 	end = ktime_get_ns();
 	kdev->rested_ns = end + REST_FACTOR * (entry_ns + end - start);
 	set_timer(kdev, next);
@@ -87,7 +70,7 @@ void gpurt_kdevice_lock_current(struct gpurt_device *device)
 	struct gpurt_kdevice *kdev = to_kdevice(device);
 
 	spin_lock_irq(&kdev->lock);
-	set_timer(kdev, run_rounds(kdev));
+	set_timer(kdev, gpurt_device_run(device, ktime_get_ns()));
 }
 
 void gpurt_kdevice_unlock(struct gpurt_device *device)
@@ -101,7 +84,7 @@ void gpurt_kdevice_run_unlock(struct gpurt_device *device)
 {
 	struct gpurt_kdevice *kdev = to_kdevice(device);
 
-	set_timer(kdev, run_rounds(kdev));
+	set_timer(kdev, gpurt_device_run(device, ktime_get_ns()));
 	spin_unlock_irq(&kdev->lock);
 }
 
