@@ -164,6 +164,13 @@ TEST_F(Executor, ABarrierDoesNotWaitForThreadsThatLeft) {
             3u);
 }
 
+TEST_F(Executor, AShuffleReadsZeroFromALaneThatTakesNoPart) {
+  EXPECT_EQ(results(kernel("shfl.sync.idx.b32 y, 7, 0, 31, -1; setp.lt.u32 p, id, 2;"
+                           "@p shfl.sync.down.b32 x, y, 1, 31, 3;"),
+                    1, 3),
+            (Words{7, 0, 0}));
+}
+
 TEST_F(Executor, LanesReconvergeWhateverTheOrderOfTheCode) {
   EXPECT_EQ(results(kernel("mov.u32 y, id; bra head;"
                            "after: activemask.b32 x; bra done;"

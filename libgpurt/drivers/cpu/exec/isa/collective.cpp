@@ -162,13 +162,19 @@ bool is_lane(s32 source) {
   return source >= 0;
 }
 
+// PTX leaves undefined what is read from a lane that takes no part. GPUs give zero, and programs
+// that sum part of a warp rely on it.
 void shuffle(void* out, const Op& op, Registers registers, Mask, Warp& warp) {
   const Input<s32> sources(registers, op.in[1]);
-  const u32* values = warp.exchange().narrow.data();
+  const Exchange& exchange = warp.exchange();
+  Row values;
   Row from;
+  fill_lanes<u32>(&values, [&](u32 lane) {
+    return exchange.narrow[lane] & -u32{(exchange.present & kLaneBit[lane]) != 0};
+  });
   fill_lanes<u32>(&from,
                   [=](u32 lane) { return (sources[lane] < 0 ? lane : sources[lane]) % kWarpSize; });
-  fill_lanes<u32>(out, [&](u32 lane) { return values[from.words[lane]]; });
+  fill_lanes<u32>(out, [&](u32 lane) { return values.words[from.words[lane]]; });
 }
 
 void lower_shuffle(Lowering& in) {
