@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: MIT
+TEST_PROGRAMS += $(O)/tests/cuda/api_test
+
+$(O)/obj/tests/cuda/api/%.cpp.o: override CXXFLAGS += -O0
+$(O)/tests/cuda/api_test: $(call objects,tests/cuda/api/*.cu tests/cuda/api/*.cpp)
+	$(link_cuda_test)
