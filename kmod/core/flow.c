@@ -26,7 +26,8 @@ void gpurt_flow_update(struct gpurt_flow *flow, u64 now)
 	if (eligible && policy->wake)
 		policy->wake(flow, now);
 	if (wants)
-		list_add_tail(&flow->engine_node, eligible ? &engine->eligible : &engine->throttled);
+		list_add_tail(&flow->engine_node,
+			      eligible ? &engine->eligible : &engine->throttled);
 	flow->eligible = eligible;
 }
 

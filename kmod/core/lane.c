@@ -16,7 +16,7 @@
  * How far an open gate stands ahead, if it can be lowered again. It is far more than a
  * poll interval, so that the device never waits for the arbiter's timer.
  */
-#define OPEN_AHEAD_US		(1U << 28)
+#define OPEN_AHEAD_US		((u32)BIT_ULL(28))
 
 /* If it cannot be, one slice runs and the next is queued behind it. */
 #define IRREVOCABLE_SLICES	2

@@ -163,11 +163,13 @@ CUresult destroy_context(CUcontext context, Call call) {
                 [] { return true; });
 }
 
+#if CUDA_VERSION >= 12040
 CUresult destroy_context(CUgreenCtx context, Call call) {
   CUcontext plain = nullptr;
   real::cuCtxFromGreenCtx(&plain, context);
   return destroy_context(plain, call);
 }
+#endif
 
 CUresult release_primary(CUdevice device, Call call) {
   return retire([&](const Context& each) { return each.is_primary_of(device); }, call,

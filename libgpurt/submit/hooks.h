@@ -26,7 +26,9 @@ CUresult affect_all(Call call);
 CUresult begin_capture(Call call);
 CUresult destroy_stream(CUstream stream, Call call);
 CUresult destroy_context(CUcontext context, Call call);
+#if CUDA_VERSION >= 12040
 CUresult destroy_context(CUgreenCtx context, Call call);
+#endif
 CUresult release_primary(CUdevice device, Call call);
 CUresult reset_primary(CUdevice device, Call call);
 

@@ -22,7 +22,9 @@ Predictor::Prediction Predictor::predict(const Work& work) {
   const bool full = estimates_.size() >= kMaxEstimates;
   if (full && sampling_ == 0) estimates_.clear();
   Estimate& estimate = estimates_[key(work)];
-  const bool sample = estimate.due() && !full && !work.glued && sampling_ < kMaxSamples;
+  // An event would come between glued kernels, or leave the stream busy after a blocking call.
+  const bool may_time = !work.glued && !work.done_on_return;
+  const bool sample = may_time && estimate.due() && !full && sampling_ < kMaxSamples;
   if (sample) {
     estimate.start_sample();
     ++sampling_;

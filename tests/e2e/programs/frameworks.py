@@ -175,6 +175,9 @@ def cupy():
 @program
 def numba():
     import numpy
+
+    # Some releases of numba-cuda fail to import without names that NumPy has since removed.
+    numpy.row_stack, numpy.trapz, numpy.in1d = numpy.vstack, numpy.trapezoid, numpy.isin
     from numba import cuda
 
     @cuda.jit
