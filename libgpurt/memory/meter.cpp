@@ -7,7 +7,7 @@
 namespace gpurt::memory {
 namespace {
 
-// What a context holds besides its limits, with room for the code of the usual libraries.
+// Besides its limits, a bare context holds about 240 MiB of an H200. The rest is for code.
 constexpr uint64_t kContextBaseBytes = uint64_t{384} << 20;
 
 uint64_t limit(CUlimit which) {

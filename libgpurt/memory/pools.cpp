@@ -110,10 +110,13 @@ void take_back(CUdeviceptr address, CUstream stream, Account& account) {
   const SpareCaptures spare;
   real::cuMemFreeAsync(address, stream);
   const auto deadline = std::chrono::steady_clock::now() + kTakeBackPatience;
-  while (real::cuStreamQuery(stream) == CUDA_ERROR_NOT_READY &&
+  CUresult state;
+  while ((state = real::cuStreamQuery(stream)) == CUDA_ERROR_NOT_READY &&
          std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(kTakeBackPoll);
   }
+  // The vendor trims only what a synchronisation has seen freed. A query is not enough.
+  if (state == CUDA_SUCCESS) real::cuStreamSynchronize(stream);
   trim_pools(account);
   settle_pools();
 }

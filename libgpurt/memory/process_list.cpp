@@ -2,6 +2,7 @@
 #include "memory/process_list.h"
 
 #include <dlfcn.h>
+#include <sys/utsname.h>
 
 #include <random>
 #include <vector>
@@ -64,11 +65,19 @@ const Nvml* nvml() {
   return instance ? &*instance : nullptr;
 }
 
+// To the host's driver a gVisor sandbox is one process, whose entry follows all our allocations and
+// everybody else's. Its kernel always gives this date.
+bool under_gvisor() {
+  utsname system{};
+  uname(&system);
+  return std::string_view(system.version) == "#1 SMP Sun Jan 10 15:06:54 PST 2016";
+}
+
 }  // namespace
 
 ProcessList::ProcessList(CUdevice device) {
   CUuuid uuid;
-  if (nvml() && real::cuDeviceGetUuid_v2(&uuid, device) == CUDA_SUCCESS &&
+  if (!under_gvisor() && nvml() && real::cuDeviceGetUuid_v2(&uuid, device) == CUDA_SUCCESS &&
       nvml()->find_card(uuid_text(uuid.bytes).c_str(), &card_) == 0) {
     pid_ = find_own_pid(device);
   }
@@ -85,7 +94,7 @@ std::map<unsigned, uint64_t> ProcessList::read() const {
   } while (result == kInsufficientSize && count > processes.size());
   processes.resize(result == 0 ? count : 0);
 
-  // A sandbox may list all its processes under one pid, each with the sum.
+  // A pid that stands twice may be any of several processes.
   std::map<unsigned, uint64_t> figures;
   for (const Process& process : processes) {
     const auto [entry, fresh] = figures.emplace(process.pid, process.bytes);

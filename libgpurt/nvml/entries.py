@@ -18,6 +18,7 @@ SHOWS_THE_VGPU = re.compile(
 # The vendor exports these too. nvidia-smi needs the first.
 UNDECLARED = [
     "nvmlInternalGetExportTable",
+    "nvmlDeviceGetRemappedRows_v2",
     "nvmlGetBlacklistDeviceCount",
     "nvmlGetBlacklistDeviceInfoByIndex",
 ]

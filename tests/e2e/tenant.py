@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: MIT
 """Drives the program in tests/cuda/quota, one CUDA call at a time."""
 
+import select
 import subprocess
 
+import pytest
 from harness import BUILD
 
 MIB = 1 << 20
 OUT_OF_MEMORY = 2
+ANSWER_TIMEOUT_S = 60
 
 
 class CudaError(Exception):
@@ -30,6 +33,7 @@ class Tenant:
         print(command, a, b, file=self.process.stdin, flush=True)
 
     def receive(self):
+        assert select.select([self.process.stdout], [], [], ANSWER_TIMEOUT_S)[0], "a call hangs"
         line = self.process.stdout.readline()
         assert line, self.process.stderr.read()
         result, *answers = map(int, line.split())
@@ -50,12 +54,12 @@ class Tenant:
 
 
 class Vgpu:
-    def __init__(self, gpurt, name, *settings):
-        self.gpurt, self.name = gpurt, name
+    def __init__(self, gpurt, name, *settings, wrapper=()):
+        self.gpurt, self.name, self.wrapper = gpurt, name, wrapper
         gpurt("create", name, *settings)
 
     def tenant(self, **options):
-        return Tenant(self.gpurt, self.name, **options)
+        return Tenant(self.gpurt, self.name, **{"wrapper": self.wrapper, **options})
 
     def used(self):
         return self.gpurt.vgpus()[self.name]["memory_used"]
@@ -68,3 +72,14 @@ class Vgpu:
         used = self.used()
         self.set_quota(used + room)
         return used
+
+    def card_bytes(self):
+        """What the vendor's own nvidia-smi counts for the processes of the vGPU."""
+        query = ["nvidia-smi", "--query-compute-apps=pid,used_memory",
+                 "--format=csv,noheader,nounits"]
+        rows = subprocess.check_output(query, text=True).splitlines()
+        mib_by_pid = dict(map(int, row.split(",")) for row in rows)
+        pids = [context["pid"] for context in self.gpurt.vgpus()[self.name]["contexts"]]
+        if not mib_by_pid.keys() >= set(pids):
+            pytest.skip("nvidia-smi does not know processes by their pids here")
+        return MIB * sum(mib_by_pid[pid] for pid in pids)

@@ -19,17 +19,6 @@ def vgpu(gpurt):
     return Vgpu(gpurt, "v", "--memory", "4g")
 
 
-def card_bytes(vgpu):
-    """What the vendor's own nvidia-smi counts for the processes of a vGPU."""
-    query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]
-    rows = subprocess.check_output(query, text=True).splitlines()
-    mib_by_pid = dict(map(int, row.split(",")) for row in rows)
-    pids = [context["pid"] for context in vgpu.gpurt.vgpus()[vgpu.name]["contexts"]]
-    if not mib_by_pid.keys() >= set(pids):
-        pytest.skip("nvidia-smi does not know processes by their pids here")
-    return MIB * sum(mib_by_pid[pid] for pid in pids)
-
-
 def first_report(gpurt, module, source, env=None):
     """Runs Python in the vGPU until it calls report(), and leaves it alive there."""
     if not importlib.util.find_spec(module):
@@ -83,7 +72,7 @@ def test_pytorch_with_cudnn_fills_the_quota_and_carries_on(gpurt, vgpu, allocato
     assert "4.00 GiB" in facts["message"]
     assert facts["carried_on"]
     assert facts["held"] > QUOTA * 3 // 4
-    assert QUOTA - 64 * MIB <= card_bytes(vgpu) == vgpu.used() <= QUOTA
+    assert QUOTA - 64 * MIB <= vgpu.card_bytes() == vgpu.used() <= QUOTA
 
 
 def test_the_preallocation_of_jax_fits(gpurt, vgpu):
@@ -93,25 +82,44 @@ total = float(jax.numpy.ones(1 << 20).sum())
 report(total=total, limit=jax.devices("gpu")[0].memory_stats()["bytes_limit"])
 """, {"XLA_PYTHON_CLIENT_PREALLOCATE": "true"})
     assert facts["total"] == 1 << 20
-    assert QUOTA // 2 < facts["limit"] <= card_bytes(vgpu) <= QUOTA
+    assert QUOTA // 2 < facts["limit"] <= vgpu.card_bytes() <= QUOTA
 
 
 def test_odd_sizes_cost_what_the_card_takes(vgpu):
     tenant = vgpu.tenant()
     sizes = [1, 700 << 10, MIB, MIB + 1, 3 * MIB, 4096, 2 * MIB + 1, 33 * MIB] * 3
     addresses = [tenant.plain(size) for size in sizes]
-    assert vgpu.used() == card_bytes(vgpu)
+    assert vgpu.used() == vgpu.card_bytes()
     for address in addresses[::2]:
         tenant.free(address)
     tenant.memory_info()
-    assert vgpu.used() == card_bytes(vgpu)
+    assert vgpu.used() == vgpu.card_bytes()
+
+
+def test_a_pool_whose_idle_memory_is_in_pieces_stays_within_the_quota(vgpu):
+    tenant = vgpu.tenant()
+    base = vgpu.leave_room(256 * MIB)
+    addresses = [tenant.pooled(16 * MIB) for _ in range(16)]
+    for address in addresses[::2]:
+        tenant.free_async(address)
+    with pytest.raises(OutOfMemory):
+        tenant.pooled(96 * MIB)
+    assert vgpu.used() == vgpu.card_bytes() == base + 256 * MIB
+
+
+def test_the_padding_of_an_array_counts(vgpu):
+    tenant = vgpu.tenant()
+    base = vgpu.leave_room(64 * MIB)
+    with pytest.raises(OutOfMemory):
+        tenant.thin_array(2048)
+    assert vgpu.used() == vgpu.card_bytes() == base
 
 
 def test_a_limit_that_passes_the_quota_is_refused(vgpu):
     tenant = vgpu.tenant()
     with pytest.raises(OutOfMemory):
         tenant.set_stack(128 << 10)
-    assert vgpu.used() == card_bytes(vgpu) <= QUOTA
+    assert vgpu.used() == vgpu.card_bytes() <= QUOTA
 
 
 @pytest.mark.parametrize("make", ["retain_primary", "create_context"])
@@ -125,8 +133,8 @@ def test_a_context_that_passes_the_quota_is_refused(gpurt, make):
 
 
 def test_the_overhead_is_measured_in_a_pid_namespace(vgpu):
-    apart = ["unshare", "--pid", "--fork"]
+    apart = ["unshare", "--pid", "--fork", "--mount-proc"]
     if subprocess.run([*apart, "true"], check=False).returncode:
         pytest.skip("may not make a pid namespace")
     vgpu.tenant(wrapper=apart)
-    assert vgpu.used() == card_bytes(vgpu)
+    assert vgpu.used() == vgpu.card_bytes()

@@ -56,10 +56,12 @@ KINDS = [
     *(pytest.param(*kind, marks=any_device) for kind in KINDS),
     pytest.param("mipmap", "destroy_mipmap", marks=pytest.mark.gpu),
 ])
-def test_each_kind_is_counted_refused_and_returned(vgpu, tenant, kind, free):
+def test_each_kind_is_counted_refused_and_returned(gpurt, vgpu, tenant, kind, free):
     allocate = getattr(tenant, kind)
     first = allocate(LARGE)
     held = vgpu.used()
+    if gpurt.env["GPURT_DRIVER"] == "nvidia":
+        assert vgpu.card_bytes() <= held
     assert tenant.base + LARGE <= held <= tenant.base + ROOM
     assert refused(allocate, LARGE)
     assert refused(tenant.plain, LARGE)

@@ -3,13 +3,14 @@
 
 import ctypes
 import json
+import os
 import re
 import subprocess
 import sys
 
 import pytest
 from harness import BUILD, ROOT, eventually, finish
-from tenant import MIB, Vgpu
+from tenant import MIB, OutOfMemory, Vgpu
 
 LIBRARY = BUILD / "lib/libnvidia-ml.so.1"
 REPORT = [sys.executable, ROOT / "tests/cuda/quota/nvml_report.py"]
@@ -112,3 +113,64 @@ def test_a_bad_variable_is_an_error_that_names_it(gpurt, variable):
     result = run_alone(gpurt, **{variable: "wrong"})
     assert result.returncode != 0
     assert f"gpurt: {variable} is 'wrong'" in result.stderr
+
+
+# The ways of the nvidia driver, on a stand-in for the vendor's libraries
+
+
+@pytest.fixture
+def stand_in(gpurt):
+    if "2016" in os.uname().version:
+        pytest.skip("under gVisor the list of processes is not used")
+    driver = gpurt.dir / "libcuda.so.1"
+    driver.symlink_to(BUILD / "lib/cpu/libgpurt-cpu.so")
+    uuid = json.loads(gpurt("devices", "--json").stdout)[0]["uuid"]
+    gpurt.env.update(LD_LIBRARY_PATH=f"{gpurt.dir}:{BUILD}/tests/stand-in",
+                     STAND_IN_DRIVER=str(driver), STAND_IN_UUID=uuid, STAND_IN_ENTRIES="1")
+    return Vgpu(gpurt, "v", "--memory", "1g", wrapper=["env", "GPURT_DRIVER=nvidia"])
+
+
+def test_the_overhead_is_read_from_the_entry_that_follows_us(stand_in):
+    tenant = stand_in.tenant()
+    assert stand_in.used() == 100 * MIB
+    tenant.module(64 * MIB)
+    tenant.handle(32 * MIB)
+    assert stand_in.used() == 196 * MIB
+    tenant.reset_primary()
+    assert stand_in.used() == 32 * MIB
+
+
+@pytest.mark.parametrize("entries", ["0", "2"])
+def test_without_an_entry_of_our_own_a_context_is_estimated(stand_in, entries):
+    tenant = stand_in.tenant(env={"STAND_IN_ENTRIES": entries})
+    estimate = stand_in.used()
+    assert 384 * MIB < estimate < 768 * MIB
+    tenant.set_stack(64 << 10)
+    assert stand_in.used() > estimate
+
+
+@pytest.mark.parametrize("make", ["retain_primary", "create_context"])
+def test_a_context_whose_overhead_passes_the_quota_is_refused(stand_in, make):
+    stand_in.set_quota("64m")
+    tenant = stand_in.tenant(context=False)
+    with pytest.raises(OutOfMemory):
+        getattr(tenant, make)()
+    assert stand_in.used() == 0
+    stand_in.set_quota("128m")
+    getattr(tenant, make)()
+    assert stand_in.used() == 100 * MIB
+
+
+def test_a_program_gets_our_nvml_after_libgpurt_has_loaded_the_vendors(gpurt, stand_in):
+    program = """
+from ctypes import CDLL, byref, c_uint64, c_void_p
+cuda = CDLL("libcuda.so.1")
+assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(byref(c_void_p()), 0) == 0
+nvml, memory = CDLL("libnvidia-ml.so.1"), (c_uint64 * 3)()
+assert nvml.nvmlDeviceGetMemoryInfo(None, memory) == 0
+print(memory[0] >> 20, memory[1] >> 20, nvml.nvmlInternalGetExportTable(50, 8), nvml.nvmlShutdown())
+"""
+    output = gpurt("run", "--vgpu", "v", "--", *stand_in.wrapper, sys.executable, "-c",
+                   program).stdout
+    quota_mib, card_free_mib, passed_through, function_not_found = 1024, 900, 42, 13
+    assert output == f"{quota_mib} {card_free_mib} {passed_through} {function_not_found}\n"

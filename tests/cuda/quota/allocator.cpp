@@ -109,9 +109,15 @@ Reply array3d(uint64_t bytes, uint64_t) {
   return reply(get(cuArray3DCreate, &shape));
 }
 
-Reply mipmap(uint64_t bytes, uint64_t more_levels) {
+// One element wide, which a card pads many times over.
+Reply thin_array(uint64_t side, uint64_t) {
+  const CUDA_ARRAY3D_DESCRIPTOR shape{1, side, side, CU_AD_FORMAT_FLOAT, 1, 0};
+  return reply(get(cuArray3DCreate, &shape));
+}
+
+Reply mipmap(uint64_t bytes, uint64_t) {
   const CUDA_ARRAY3D_DESCRIPTOR shape = volume(bytes);
-  return reply(get(cuMipmappedArrayCreate, &shape, 1 + more_levels));
+  return reply(get(cuMipmappedArrayCreate, &shape, 3));
 }
 
 Reply attribute(uint64_t address, uint64_t which) {
@@ -290,6 +296,7 @@ std::map<std::string, Command> commands() {
       {"free", DO(done(cuMemFree(a)))},
       {"array", array},
       {"array3d", array3d},
+      {"thin_array", thin_array},
       {"destroy_array", DO(done(cuArrayDestroy(as<CUarray>(a))))},
       {"mipmap", mipmap},
       {"destroy_mipmap", DO(done(cuMipmappedArrayDestroy(as<CUmipmappedArray>(a))))},
