@@ -49,9 +49,10 @@ $(call step,AR)
 $(Q)rm -f $@ && $(AR) rcs $@ $(filter %.o,$^)
 endef
 
-# Our libraries live in other people's processes, whose C++ runtime may be older than ours.
+# Our libraries live in other people's processes, whose C++ runtime may be older than ours. What
+# they do not use of ours is dropped, since it would ask for a newer glibc.
 SHARED = -shared -Wl,-soname,$(@F) -Wl,-z,defs -Wl,-z,nodelete -Wl,-Bsymbolic \
-	-static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL
+	-static-libstdc++ -Wl,--exclude-libs,ALL -Wl,--gc-sections
 
 $(O)/obj/%.c.o: %.c
 	$(call step,CC)

@@ -12,6 +12,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = (ROOT / os.environ.get("O", "build")).resolve()
 TIMEOUT_S = 300
+# Set in a guest, where the tests may do as they like with gpurt.ko.
+USE_MODULE = "GPURT_TEST_MODULE" in os.environ
 
 
 def has_gpu():
@@ -28,7 +30,7 @@ def eventually(condition, timeout_s=60):
 
 
 class Gpurt:
-    """Calls the command against a private daemon. Leaving the `with` ends all that it started."""
+    """Calls the command against a private arbiter. Leaving the `with` ends all that it started."""
 
     def __init__(self, driver):
         self.dir = Path(tempfile.mkdtemp(prefix="gpurt-"))
@@ -39,7 +41,10 @@ class Gpurt:
         self.daemon = None
 
     def __enter__(self):
-        self.start_daemon()
+        if USE_MODULE:
+            del self.env["GPURT_SOCKET"]
+        else:
+            self.start_daemon()
         return self
 
     def __exit__(self, *_):
@@ -47,6 +52,9 @@ class Gpurt:
             process.kill()
             process.wait()
         shutil.rmtree(self.dir)
+        if USE_MODULE:
+            eventually(lambda: subprocess.run(["rmmod", "gpurt"], capture_output=True).returncode == 0)
+            subprocess.run(["insmod", "/run/gpurt.ko"], check=True)
 
     def start_daemon(self, *options):
         self.socket.unlink(missing_ok=True)

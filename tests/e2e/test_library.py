@@ -33,18 +33,20 @@ def test_function_that_the_table_lacks_is_reported_and_refused(tmp_path):
     assert 'refuse("cuLaunchRocket"' in (tmp_path / "hooks.cpp").read_text()
 
 
-def test_exports_only_the_driver_api_and_needs_only_libc():
+def test_exports_only_the_driver_api_and_needs_only_the_c_runtime():
     exports = [line.split()[-1] for line in output("nm", "-D", "--defined-only", LIBRARY).splitlines()]
     assert len(exports) > 600 and all(re.match("cu[A-Z]", name) for name in exports)
     needed = re.findall(r"NEEDED +(\S+)", output("objdump", "-p", LIBRARY))
-    assert set(needed) <= {"libc.so.6", "libm.so.6", "ld-linux-x86-64.so.2"}
+    assert set(needed) <= {"libc.so.6", "libm.so.6", "libgcc_s.so.1", "ld-linux-x86-64.so.2"}
 
 
-def test_needs_no_newer_glibc_than_the_one_it_was_built_with():
-    built_with = tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split(".")))
-    versions = re.findall(r"GLIBC_(\w+)(?:\.(\d+))?", output("objdump", "-p", LIBRARY))
-    assert "PRIVATE" not in dict(versions)
-    assert max((int(major), int(minor)) for major, minor in versions if minor) <= built_with
+@pytest.mark.parametrize("library", sorted(BUILD.glob("lib/**/*.so*")), ids=lambda path: path.name)
+def test_needs_only_the_stated_glibc(library):
+    built_with = int(os.confstr("CS_GNU_LIBC_VERSION").split(".")[1])
+    stated = 34 if built_with < 38 else built_with  # 2.38 renamed strtol and its kin
+    needs = output("objdump", "-p", library)
+    assert "GLIBC_PRIVATE" not in needs
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needs))) <= stated
 
 
 def test_loading_it_starts_nothing(gpurt):

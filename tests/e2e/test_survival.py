@@ -22,9 +22,15 @@ def test_killed_holder_is_gone_though_its_child_lives(gpurt, way):
     try:
         holder.advance()
         other.go()
+        time.sleep(0.2)
+        rounds, killed_at = other.progress()
         holder.process.kill()
+        # The round that was under way may have been nearly over, so wait for a whole one.
+        while (seen := other.progress())[0] < rounds + 2:
+            assert seen[1] - killed_at < 60
+            time.sleep(0.001)
+        print(f"two rounds of the next tenant were done {(seen[1] - killed_at) * 1e3:.0f} ms later")
         eventually(lambda: gpurt.vgpus()["a"]["contexts"] == [])
-        other.advance()
     finally:
         os.kill(holder.child, signal.SIGKILL)  # raises if it did not survive
 
