@@ -2,9 +2,9 @@
 #include "memory/process_list.h"
 
 #include <dlfcn.h>
+#include <sys/random.h>
 #include <sys/utsname.h>
 
-#include <random>
 #include <vector>
 
 #include "drivers/select.h"
@@ -111,10 +111,11 @@ std::optional<unsigned> ProcessList::find_own_pid(CUdevice device) const {
   properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   properties.location.id = device;
-  std::random_device random;
 
   for (int attempt = 0; attempt < kProbeAttempts; ++attempt) {
-    const uint64_t bytes = (1 + random() % kMostProbeBlocks) * traits().block_bytes;
+    unsigned choice;
+    if (getrandom(&choice, sizeof choice, GRND_NONBLOCK) < 0) choice = attempt;
+    const uint64_t bytes = (1 + choice % kMostProbeBlocks) * traits().block_bytes;
     CUmemGenericAllocationHandle probe;
     auto before = read();
     if (real::cuMemCreate(&probe, bytes, &properties, 0) != CUDA_SUCCESS) continue;
