@@ -7,11 +7,16 @@ CUDART_OBJECTS := $(call objects,$(CUDART_SOURCES)) $(O)/obj/$(O)/gen/cudart/exp
 CUDART_GENERATOR := libgpurt/cudart/generate.py libgpurt/drivers/cpu/cuda_headers.py
 generate_cudart = PYTHONPATH=libgpurt/drivers/cpu $(PYTHON) -B libgpurt/cudart/generate.py
 
+# The interop headers need those of OpenGL, EGL and VDPAU. Their calls are all refused, so their
+# names are enough.
+INTEROP_CALL := s/.*cudaError_t CUDARTAPI \(cuda[A-Za-z]*\)(.*/cudaError_t \1(void);/p
+
 PRODUCTS += $(O)/lib/cpu/libcudart.so.13
 
 $(O)/gen/cudart/headers.i: libgpurt/cudart/headers.h $(CUDA_INCLUDE)/cuda_runtime_api.h
 	$(call step,CPP)
 	$(Q)$(CXX) -E -P -w $(CUDA_FLAGS) -o $@ $<
+	$(Q)sed -n '$(INTEROP_CALL)' /dev/null $(wildcard $(CUDA_INCLUDE)/cuda_*_interop.h) >>$@
 
 $(O)/gen/cudart/api.h: $(O)/gen/cudart/headers.i $(CUDART_GENERATOR)
 	$(call step,GEN)

@@ -51,7 +51,7 @@ void deactivate(Context& context) {
   context.on_synchronized();
   withdraw_all(context);
   address_space::remove_all(context);
-  for (const auto& stream : context.streams) stream->destroyed = true;
+  for (const auto& stream : context.streams) stream->on_withdrawn();
   context.streams.clear();
   context.legacy_stream.reset();
   context.heap.reset();
@@ -266,6 +266,17 @@ void api::cuCtxGetCacheConfig(CUfunc_cache* config) {
 void api::cuCtxSetCacheConfig(CUfunc_cache config) {
   require(config >= CU_FUNC_CACHE_PREFER_NONE && config <= CU_FUNC_CACHE_PREFER_EQUAL);
   current_context().cache_config = config;
+}
+
+// Shared memory has one bank size, and CUDA makes choosing another a no-op on such devices.
+void api::cuCtxSetSharedMemConfig(CUsharedconfig config) {
+  current_context();
+  require(config <= CU_SHARED_MEM_CONFIG_EIGHT_BYTE_BANK_SIZE);
+}
+
+void api::cuCtxGetSharedMemConfig(CUsharedconfig* config) {
+  current_context();
+  deref(config) = CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE;
 }
 
 void api::cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {

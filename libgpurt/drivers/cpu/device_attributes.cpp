@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include <algorithm>
+#include <charconv>
 #include <cstdio>
+#include <string_view>
 
 #include "drivers/cpu/device.h"
 #include "drivers/cpu/engine.h"
@@ -115,6 +117,18 @@ void api::cuDeviceComputeCapability(int* major, int* minor, CUdevice device) {
 void api::cuDeviceGetPCIBusId(char* id, int length, CUdevice device) {
   require(id && length > 0);
   std::snprintf(id, length, "0000:%02X:00.0", device_at(device).index);
+}
+
+void api::cuDeviceGetByPCIBusId(CUdevice* device, const char* id) {
+  // The bus is the last field but one, with or without a domain before it.
+  const std::string_view text(&deref(id));
+  const std::string_view head = text.substr(0, text.rfind(':'));
+  const std::string_view field = head.substr(head.rfind(':') + 1);
+  int bus = -1;
+  require(head != text && std::from_chars(field.begin(), field.end(), bus, 16).ptr == field.end());
+  const auto found = std::ranges::find(devices(), bus, &Device::index);
+  require(found != devices().end(), CUDA_ERROR_INVALID_DEVICE);
+  deref(device) = found->ordinal;
 }
 
 }  // namespace gpurt::cpu

@@ -60,7 +60,7 @@ uint64_t block_count(const CUDA_KERNEL_NODE_PARAMS& params) {
 class KernelTask final : public Task {
  public:
   KernelTask(Context& context, const KernelLaunch& launch)
-      : context_(context),
+      : context_(context.shared_from_this()),
         memory_(context),
         image_(launch.function->image),
         heap_(heap_of(context)),
@@ -72,9 +72,9 @@ class KernelTask final : public Task {
 
   void step() override {
     const exec::Launch::Progress progress = run_blocks();
-    context_.output += launch_.take_output();
-    if (context_.output.size() > context_.limits[CU_LIMIT_PRINTF_FIFO_SIZE])
-      context_.flush_output();
+    context_->output += launch_.take_output();
+    if (context_->output.size() > context_->limits[CU_LIMIT_PRINTF_FIFO_SIZE])
+      context_->flush_output();
     if (progress == exec::Launch::Progress::kFinished) {
       state_ = State::kDone;
       if (launch_.fault()) report(launch_.fault());
@@ -105,13 +105,14 @@ class KernelTask final : public Task {
   }
 
   void report(const exec::Fault& fault) {
-    context_.flush_output();
+    context_->flush_output();
     const char* prefix = fault.kind == exec::Fault::Kind::kAssert ? "" : "gpurt: ";
     std::fprintf(stderr, "%s%s\n", prefix, fault.message.c_str());
-    if (context_.fault == CUDA_SUCCESS) context_.fault = error_of(fault);
+    if (context_->fault == CUDA_SUCCESS) context_->fault = error_of(fault);
   }
 
-  Context& context_;
+  // The launch is retired as soon as one worker finishes it, while others may still be in step().
+  std::shared_ptr<Context> context_;
   ContextMemory memory_;
   std::shared_ptr<const Image> image_;
   std::shared_ptr<exec::Heap> heap_;

@@ -3,6 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "fixture.h"
 
 namespace gpurt::test {
@@ -81,6 +83,32 @@ TEST_F(Driver, LibraryHasItsOwnVariablesInEachContext) {
   ASSERT_OK(cuCtxDestroy(other));
   EXPECT_EQ(run(), 501);
   EXPECT_OK(cuLibraryUnload(library));
+}
+
+TEST_F(Driver, DeviceIsFoundByItsBusId) {
+  char id[16];
+  int device = -1;
+  ASSERT_OK(cudaDeviceGetPCIBusId(id, sizeof id, 0));
+  ASSERT_OK(cudaDeviceGetByPCIBusId(&device, id));
+  EXPECT_EQ(device, 0);
+}
+
+// Contexts, streams and memory go while other threads' kernels are in the same workers.
+TEST_F(Driver, ThreadsComeAndGoWithTheirContexts) {
+  const auto churn = [] {
+    for (int round = 1; round <= 3; ++round) {
+      CUcontext context = nullptr;
+      void* x = nullptr;
+      ASSERT_OK(cuCtxCreate(&context, nullptr, 0, 0));
+      ASSERT_OK(cudaMalloc(&x, 128 * sizeof(int)));
+      ASSERT_OK(cudaMemsetAsync(x, 0, 128 * sizeof(int), cudaStreamPerThread));
+      for (int i = 0; i < 3; ++i) ASSERT_OK(launch(kAppend, 4, 32, cudaStreamPerThread, x, round));
+      EXPECT_EQ(download(x, 128), std::vector(128, 111 * round));
+      ASSERT_OK(launch(kAppend, 4, 32, cudaStreamPerThread, x, 0));
+      ASSERT_OK(cuCtxDestroy(context));
+    }
+  };
+  const std::jthread threads[] = {std::jthread(churn), std::jthread(churn), std::jthread(churn)};
 }
 
 TEST_F(Driver, BadPtxIsRefused) {

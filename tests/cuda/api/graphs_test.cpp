@@ -132,6 +132,17 @@ TEST_F(Graphs, AllocationsAreReservedUntilTrimmed) {
   }
 }
 
+TEST_F(Graphs, PerThreadCodeIsCapturedOnTheThreadsStream) {
+  managed_total() = 0;
+  ASSERT_OK(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal));
+  add_on_default_stream(1, 3);
+  ASSERT_OK(cudaStreamEndCapture(cudaStreamPerThread, &graph_));
+  instantiate();
+  run();
+  run();
+  EXPECT_EQ(managed_total(), 6);
+}
+
 TEST_F(Graphs, SynchronizingBreaksACapture) {
   begin(cudaStreamCaptureModeRelaxed);
   EXPECT_EQ(cudaStreamSynchronize(stream_), cudaErrorStreamCaptureUnsupported);

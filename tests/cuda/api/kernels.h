@@ -18,6 +18,11 @@ extern const void* const kTable;
 // Launches kAppend on one thread by `<<<>>>`.
 void append(int* x, int digit, cudaStream_t stream = nullptr);
 
+// A __managed__ variable, and a launch in which each thread adds to it by way of malloc(). That is
+// compiled to take the thread's own stream for the default.
+int& managed_total();
+void add_on_default_stream(int threads, int amount);
+
 // Loads every kernel now. The vendor's driver may wait for idle streams to load one later.
 void load_kernels();
 

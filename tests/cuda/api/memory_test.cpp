@@ -121,6 +121,13 @@ TEST_F(Memory, SymbolsAreReadAndWrittenWithinTheirBounds) {
   EXPECT_EQ(download(words_, 4), (Ints{6, 7, 8, 9}));
 }
 
+TEST_F(Memory, KernelsUseTheHeapAndManagedVariables) {
+  managed_total() = 1;
+  add_on_default_stream(40, 2);
+  ASSERT_OK(cudaDeviceSynchronize());
+  EXPECT_EQ(managed_total(), 81);
+}
+
 TEST_F(Memory, RunningOutIsNotSticky) {
   void* pointer = nullptr;
   EXPECT_EQ(cudaMalloc(&pointer, size_t{1} << 46), cudaErrorMemoryAllocation);
