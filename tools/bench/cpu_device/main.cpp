@@ -89,7 +89,7 @@ int main() {
     const std::string text = kernel_text(workload);
     const exec::Program program({&text, 1}, nullptr);
     const double start = cpu_seconds();
-    double launches = 0;
+    int launches = 0;
     for (; cpu_seconds() - start < kSeconds; ++launches) {
       exec::Launch launch(program.kernels()[0], config, buffer);
       while (launch.step() != exec::Launch::Progress::kFinished) {
@@ -99,8 +99,8 @@ int main() {
         return 1;
       }
     }
-    const double instructions =
-        launches * kBlocks * kThreads * kTurns * (workload.instructions + kLoopInstructions);
+    const double instructions = double(launches) * kBlocks * kThreads * kTurns *
+                                (workload.instructions + kLoopInstructions);
     std::printf("%-14s %5.2fe9 thread-instructions/s\n", workload.name,
                 instructions / (cpu_seconds() - start) / 1e9);
   }

@@ -21,7 +21,7 @@ $(EXEC_OBJECTS): FLAGS := $(EXEC_FLAGS) -iquote $(O)/obj/pch -include $(EXEC_PRE
 
 # Linking and decoding are done once per module, and build faster this way.
 $(call objects,$(addprefix libgpurt/drivers/cpu/exec/,program.cpp decoder.cpp assemble.cpp \
-	types.cpp builtins.cpp isa/lowering.cpp)): private CXXFLAGS += -Os
+	types.cpp builtins.cpp isa/lowering.cpp)): private CXXFLAGS += -O1
 
 $(O)/obj/libexec.a: $(EXEC_OBJECTS)
 	$(archive)

@@ -117,11 +117,15 @@ void store(void*, const Op& op, Registers registers, Mask lanes, Warp& warp) {
   const Input<Held<T>> values(registers, op.in[1]);
   if (std::byte* run = lanes == kAllLanes ? access.template run<sizeof(T)>() : nullptr) {
     fill_lanes<T>(run, [values](u32 lane) { return T(values[lane]); });
-  } else if (access.locate()) {
-    for_each_lane(lanes, [&](u32 lane) { *host_pointer<T>(access.at(lane)) = values[lane]; });
-  } else {
+  } else if (!access.locate()) {
     for_each_lane(lanes,
                   [&](u32 lane) { *host_pointer<T>(access.translate(lane)) = values[lane]; });
+  } else if (lanes != kAllLanes || access.per_lane()) {
+    for_each_lane(lanes, [&](u32 lane) { *host_pointer<T>(access.at(lane)) = values[lane]; });
+  } else {
+#pragma GCC unroll 8
+    for (u32 lane = 0; lane < kWarpSize; ++lane)
+      *host_pointer<T>(access.common(lane)) = values[lane];
   }
 }
 

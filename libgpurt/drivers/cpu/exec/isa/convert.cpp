@@ -32,7 +32,7 @@ template <class To, class From>
 To truncate(From a) {
   using Limits = std::numeric_limits<To>;
   constexpr From kLow = Limits::min();
-  constexpr From kBeyond = From(Limits::max() / 2 + 1) * 2;
+  constexpr From kBeyond = From(To{1} << (Limits::digits - 1)) * 2;
   const From inside = a >= kBeyond ? 0 : a > kLow ? a : a <= kLow ? kLow : 0;
   return a >= kBeyond ? Limits::max() : To(inside);
 }
