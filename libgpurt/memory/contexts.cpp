@@ -21,13 +21,6 @@ void drop(Owner owner) {
   reconcile(*account);
 }
 
-bool primary_is_active(CUdevice device) {
-  unsigned flags;
-  int active = 0;
-  real::cuDevicePrimaryCtxGetState(device, &flags, &active);
-  return active;
-}
-
 CUresult admit_here(Call call, FunctionRef<void()> undo) {
   const std::optional<Owner> owner = current_owner();
   return owner ? admit(Account::of(owner->device), call, undo) : call();

@@ -32,12 +32,17 @@ uint64_t estimate_current_context(CUdevice device) {
                   traits().block_bytes);
 }
 
+// The vendor lets a primary context be current before it is made, and after it has ended.
+bool is_alive(Owner owner) {
+  return owner.created || primary_is_active(owner.device);
+}
+
 }  // namespace
 
 std::optional<uint64_t> Meter::overhead_bytes(uint64_t followed_bytes) {
   const SpareCaptures spare;
   const std::optional<Owner> owner = current_owner();
-  const bool current = owner && owner->device == device_;
+  const bool current = owner && owner->device == device_ && is_alive(*owner);
   if (current) estimates_.try_emplace(*owner);
   if (estimates_.empty()) return 0;
 

@@ -27,6 +27,13 @@ std::optional<Owner> current_owner() {
   return Owner{device, created().contains(context) ? context : nullptr};
 }
 
+bool primary_is_active(CUdevice device) {
+  unsigned flags;
+  int active = 0;
+  real::cuDevicePrimaryCtxGetState(device, &flags, &active);
+  return active;
+}
+
 void note_created(Owner owner) {
   const std::lock_guard lock(mutex);
   created().insert_or_assign(owner.created, owner);

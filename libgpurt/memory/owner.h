@@ -19,6 +19,8 @@ struct Owner {
 // Nothing without a usable context, and then the driver refuses to allocate.
 std::optional<Owner> current_owner();
 
+bool primary_is_active(CUdevice device);
+
 void note_created(Owner owner);
 // Forgets a context that note_created() was told of, and returns what it was.
 std::optional<Owner> take_created(CUcontext context);

@@ -20,6 +20,9 @@ constexpr char kSoname[] = "libnvidia-ml.so.1";
 // very same probe. Both are rare.
 constexpr int kProbeAttempts = 8;
 constexpr unsigned kMostProbeBlocks = 8;
+// All of them may be spoilt while a program starts, or while the card is full, so later readings
+// search again.
+constexpr int kSearches = 8;
 
 // The little that we need of nvml.h, so that quotas do not depend on having it.
 constexpr int kInsufficientSize = 7;
@@ -75,11 +78,11 @@ bool under_gvisor() {
 
 }  // namespace
 
-ProcessList::ProcessList(CUdevice device) {
+ProcessList::ProcessList(CUdevice device) : device_(device) {
   CUuuid uuid;
   if (!under_gvisor() && nvml() && real::cuDeviceGetUuid_v2(&uuid, device) == CUDA_SUCCESS &&
       nvml()->find_card(uuid_text(uuid.bytes).c_str(), &card_) == 0) {
-    pid_ = find_own_pid(device);
+    searches_left_ = kSearches;
   }
 }
 
@@ -106,11 +109,11 @@ std::map<unsigned, uint64_t> ProcessList::read() const {
 
 // In a pid namespace the list may show us under another number, and a stranger under ours. Our
 // entry is the only one that rises and falls with an allocation of a random size.
-std::optional<unsigned> ProcessList::find_own_pid(CUdevice device) const {
+std::optional<unsigned> ProcessList::find_own_pid() const {
   CUmemAllocationProp properties{};
   properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-  properties.location.id = device;
+  properties.location.id = device_;
 
   for (int attempt = 0; attempt < kProbeAttempts; ++attempt) {
     unsigned choice;
@@ -130,7 +133,11 @@ std::optional<unsigned> ProcessList::find_own_pid(CUdevice device) const {
   return std::nullopt;
 }
 
-std::optional<uint64_t> ProcessList::own_bytes() const {
+std::optional<uint64_t> ProcessList::own_bytes() {
+  if (!pid_ && searches_left_ > 0) {
+    --searches_left_;
+    pid_ = find_own_pid();
+  }
   if (!pid_) return std::nullopt;
   const auto figures = read();
   const auto found = figures.find(*pid_);

@@ -11,19 +11,20 @@ namespace gpurt::memory {
 
 class ProcessList {
  public:
-  // The process must have a context on the device.
   explicit ProcessList(CUdevice device);
 
-  // Nothing without NVML, or if no entry is ours alone.
-  std::optional<uint64_t> own_bytes() const;
+  // Nothing without NVML, or if no entry is ours alone. The process must have a context.
+  std::optional<uint64_t> own_bytes();
 
  private:
   // Bytes by pid.
   std::map<unsigned, uint64_t> read() const;
-  std::optional<unsigned> find_own_pid(CUdevice device) const;
+  std::optional<unsigned> find_own_pid() const;
 
+  CUdevice device_;
   void* card_ = nullptr;  // NVML's handle
   std::optional<unsigned> pid_;
+  int searches_left_ = 0;
 };
 
 }  // namespace gpurt::memory

@@ -115,6 +115,14 @@ def test_the_padding_of_an_array_counts(vgpu):
     assert vgpu.used() == vgpu.card_bytes() == base
 
 
+def test_a_context_that_was_current_before_it_was_made_is_measured(vgpu):
+    tenant = vgpu.tenant()
+    tenant.release_primary()
+    assert vgpu.used() == 0
+    tenant.retain_primary()
+    assert vgpu.used() == vgpu.card_bytes()
+
+
 def test_a_limit_that_passes_the_quota_is_refused(vgpu):
     tenant = vgpu.tenant()
     with pytest.raises(OutOfMemory):
