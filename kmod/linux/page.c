@@ -43,13 +43,18 @@ static int check_memfd(struct file *file)
 static int pin_first_page(struct file *file, struct page **pinned)
 {
 	unsigned long address = vm_mmap(file, 0, PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, 0);
+	struct page *page;
 	int count;
 
 	if (IS_ERR_VALUE(address))
 		return address;
-	count = pin_user_pages_fast(address, 1, FOLL_WRITE | FOLL_LONGTERM, pinned);
+	/* A failed attempt may leave a page in the array that it has unpinned again. */
+	count = pin_user_pages_fast(address, 1, FOLL_WRITE | FOLL_LONGTERM, &page);
 	vm_munmap(address, PAGE_SIZE);
-	return count == 1 ? 0 : count ?: -EFAULT;
+	if (count != 1)
+		return count ?: -EFAULT;
+	*pinned = page;
+	return 0;
 }
 
 /* To the user and not to the process, whose address space may go before the context does. */
