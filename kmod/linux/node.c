@@ -52,7 +52,7 @@ static char *node_devnode(struct device *dev, umode_t *mode, kuid_t *uid, kgid_t
 		*uid = make_kuid(&init_user_ns, access->uid);
 	if (gid)
 		*gid = make_kgid(&init_user_ns, access->gid);
-	return kasprintf(GFP_KERNEL, "gpurt/%s", dev_name(dev));
+	return NULL;	/* the device's name is its path */
 }
 
 static void node_release(struct device *dev)
@@ -84,7 +84,8 @@ static int node_create(struct device **result, const char *name, u32 minor,
 	node->dev.type = &node_type;
 	node->dev.devt = first_devt + minor;
 
-	err = dev_set_name(&node->dev, "%s", name) ?: device_add(&node->dev);
+	/* By a bare name such as "tun", udev's stock rules would open the node to everyone. */
+	err = dev_set_name(&node->dev, "gpurt/%s", name) ?: device_add(&node->dev);
 	if (err)
 		put_device(&node->dev);
 	else

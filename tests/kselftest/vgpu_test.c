@@ -84,6 +84,15 @@ CASE(names_that_sysfs_also_uses)
 	}
 }
 
+/* udev reads the "!" as "/", so its rules for other drivers' nodes do not match. */
+CASE(names_that_udev_also_uses)
+{
+	create_vgpu("tun", DEFAULTS);
+	EXPECT_TRUE(node_exists("tun"));
+	EXPECT_NE(NULL, strstr(read_text("/sys/class/gpurt_node/gpurt!tun/uevent"),
+			       "DEVNAME=gpurt/tun\n"));
+}
+
 CASE(set_is_all_or_nothing)
 {
 	const struct gpurt_values out_of_range[] = {
