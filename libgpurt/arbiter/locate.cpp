@@ -67,6 +67,10 @@ Arbiter find_or_start(const std::string& gpurtd) {
 
   const auto chosen = chosen_socket();
   const std::string path = chosen ? *chosen : user_socket(true);
+  // `gpurt run` passes this path on. A private daemon there would keep the system's from returning.
+  if (path == kSystemSocket)
+    throw std::runtime_error("the system's daemon is not running at " + path +
+                             "; ask the administrator to start `gpurtd --system`");
   for (int attempt = 0; attempt < kLaunchAttempts; ++attempt) {
     launch_daemon(gpurtd, path);
     if (auto arbiter = probe(Address::Kind::kDaemon, path)) return std::move(*arbiter);
