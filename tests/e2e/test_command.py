@@ -82,7 +82,8 @@ def test_help_names_every_subcommand(gpurt):
 @pytest.mark.parametrize("args, named", [
     ("frobnicate", "frobnicate"),
     ("create", "NAME"),
-    ("create a --shear 3", "--shear"),
+    ("create a --shear 3", "unknown option '--shear'"),
+    ("create --shear", "unknown option '--shear'"),
     ("create a --share", "--share"),
     ("create a --share 1 --share 2", "--share"),
     ("create a surplus", "surplus"),
@@ -174,6 +175,12 @@ def test_existence(gpurt):
     assert "keeps its default" in refused(gpurt, FAILURE, "remove", "default.0")
 
 
+def test_a_default_vgpu_stays_everyones(gpurt):
+    for option in "--user", "--group":
+        assert option in refused(gpurt, FAILURE, "set", "default", option, 1)
+        gpurt("set", "default", option, "none")
+
+
 def test_device_by_index_uuid_or_name(two):
     uuid = devices(two)[1]["uuid"]
     for number, selector in enumerate(["1", uuid, uuid[4:].upper(), "cpu1"]):
@@ -258,6 +265,16 @@ def test_another_user_is_told_what_to_do(gpurt):
     assert result.returncode == RUN_FAILED and "ours" in result.stderr
     assert "not create or change" in as_nobody("doctor").stdout
     assert "a private gpurtd" in as_nobody("doctor --verify --seconds 1").stdout
+
+
+def test_no_private_daemon_takes_the_systems_socket(gpurt):
+    isolate = ["unshare", "--map-root-user", "--mount"]
+    if call(gpurt, *isolate, "true").returncode != 0:
+        pytest.skip("needs user namespaces")
+    script = """mount -t tmpfs run /run && mkdir /run/gpurt &&
+        GPURT_SOCKET=/run/gpurt/gpurtd.sock GPURT_IDLE_EXIT=1ms "$0" list"""
+    result = call(gpurt, *isolate, "sh", "-c", script, BUILD / "bin/gpurt")
+    assert result.returncode == FAILURE and "gpurtd --system" in result.stderr
 
 
 both_ways = pytest.mark.parametrize("settings", [(), ("--share", 10)], ids=["plain", "transient"])

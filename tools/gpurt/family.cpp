@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "arbiter/query.h"
+#include "settings.h"
 #include "text.h"
 
 namespace gpurt::command {
@@ -110,6 +111,9 @@ bool create_family(const Session& session, const std::string& name,
 
 void set_family(const Session& session, const std::string& name, const gpurt_values& settings) {
   std::vector<Vgpu> members = get_family(session, name);
+  if ((members[0].flags & GPURT_VGPU_DEFAULT) &&
+      (lookup(settings, GPURT_SETTING_USER) || lookup(settings, GPURT_SETTING_GROUP)))
+    fail("vGPU '{}' is everyone's, and takes no --user or --group; create one that does", name);
   for (size_t done = 0; done < members.size(); ++done) {
     const int error = set_vgpu(session, members[done].name, settings);
     if (!error) continue;

@@ -33,6 +33,7 @@ class CommandLine {
   void add_settings(CLI::App& app);
   void add_params(CLI::App& app);
   void parse(std::vector<std::string> arguments);
+  std::string explain(const CLI::ParseError& error) const;
 
   CLI::App app_{"Divides GPUs into virtual GPUs with shares, priorities and memory quotas.",
                 "gpurt"};
@@ -153,6 +154,14 @@ void CommandLine::parse(std::vector<std::string> arguments) {
   options_.command.assign(first, arguments.end());
 }
 
+// A misspelt option also makes its value surplus, or a name missing, so it is named first.
+std::string CommandLine::explain(const CLI::ParseError& error) const {
+  if (chosen_ == run) return error.what();  // its surplus is the command
+  for (const std::string& word : app_.remaining(true))
+    if (word.starts_with('-') && word != "--") return formatted("unknown option '{}'", word);
+  return error.what();
+}
+
 int CommandLine::execute(std::vector<std::string> arguments) {
   try {
     parse(std::move(arguments));
@@ -163,7 +172,7 @@ int CommandLine::execute(std::vector<std::string> arguments) {
     return app_.exit(request);
   } catch (const CLI::ParseError& error) {
     const std::string subcommand = chosen_ ? app_.get_subcommands()[0]->get_name() + ' ' : "";
-    say(formatted("{}; 'gpurt {}--help' lists what is allowed", error.what(), subcommand));
+    say(formatted("{}; 'gpurt {}--help' lists what is allowed", explain(error), subcommand));
     return kExitUsage;
   } catch (const UsageError& error) {
     say(error.what());

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "arbiter/query.h"
+#include "common/system.h"
 #include "layout.h"
 #include "probe.h"
 #include "settings.h"
@@ -116,10 +117,8 @@ void Session::refuse(const std::string& action, int error) const {
   const std::string arbiter = describe(address());
   switch (error) {
     case EPERM:
-      fail(
-          "cannot {}: only the administrator of {} may; do it as root, or set GPURT_SOCKET to "
-          "have a daemon of your own",
-          action, arbiter);
+      fail("cannot {}: only the administrator of {} may; do it as root{}", action, arbiter,
+           node_is_managed() ? "" : ", or set GPURT_SOCKET to have a daemon of your own");
     case ENOSPC:
       fail("cannot {}: {} has no room for more; remove a vGPU first", action, arbiter);
     case ECONNRESET:
