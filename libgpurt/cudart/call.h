@@ -49,6 +49,7 @@ template <typename To, typename From>
 To convert(From from) {
   using Target = std::remove_pointer_t<To>;
   using Source = std::remove_pointer_t<From>;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): handles are opaque, and have no size to compare.
   if constexpr (requires { sizeof(Target) + sizeof(Source); } &&
                 (std::is_class_v<Source> || std::is_pointer_v<From>)) {
     static_assert(sizeof(Target) == sizeof(Source));  // NOLINT(bugprone-sizeof-expression)
@@ -56,7 +57,7 @@ To convert(From from) {
   if constexpr (std::is_class_v<From>) {
     return __builtin_bit_cast(To, from);
   } else {
-    return (To)from;  // NOLINT(performance-no-int-to-ptr): whichever cast it takes
+    return (To)from;  // whichever cast it takes
   }
 }
 

@@ -2,7 +2,7 @@
 // The two APIs between which the runtime translates, with every version of every call.
 #pragma once
 
-#define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier,cert-dcl*)
+#define __CUDA_API_VERSION_INTERNAL
 #define CUDA_ENABLE_DEPRECATED
 
 #include <cuda.h>

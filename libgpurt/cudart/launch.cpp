@@ -142,7 +142,7 @@ void api::cudaOccupancyAvailableDynamicSMemPerBlock(size_t* bytes, const void* f
   driver::cuOccupancyAvailableDynamicSMemPerBlock(bytes, function_of(function), blocks, threads);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): nvcc chose the names.
+// What the code that nvcc generates calls.
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -183,6 +183,5 @@ cudaError_t __cudaLaunchKernel_ptsz(const void* kernel, dim3 grid, dim3 block, v
 
 }  // extern "C"
 #pragma GCC visibility pop
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 }  // namespace gpurt::cudart

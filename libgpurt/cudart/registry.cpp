@@ -110,7 +110,7 @@ void api::cudaGetSymbolSize(size_t* bytes, const void* symbol) {
   deref(bytes) = storage_of(symbol).size();
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): nvcc chose the names.
+// What the code that nvcc generates calls.
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -160,6 +160,5 @@ char __cudaInitModule(void* binary) try {
 
 }  // extern "C"
 #pragma GCC visibility pop
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 }  // namespace gpurt::cudart

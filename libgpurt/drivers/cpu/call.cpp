@@ -44,7 +44,7 @@ void fail(CUresult error) {
   throw Failure{error};
 }
 
-void fail(CUresult error, const char* format, ...) {  // NOLINT(cert-dcl50-cpp)
+void fail(CUresult error, const char* format, ...) {
   va_list arguments;
   va_start(arguments, format);
   flockfile(stderr);

@@ -63,7 +63,7 @@ bool driver_is_running();
 
 // Device addresses are host addresses.
 inline std::byte* pointer_to(CUdeviceptr address) {
-  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<std::byte*>(address);
 }
 
 inline CUdeviceptr address_of(const void* pointer) {

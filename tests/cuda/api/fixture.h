@@ -34,6 +34,7 @@ inline CUdeviceptr address_of(const void* pointer) {
 
 inline std::vector<int> download(const void* pointer, size_t count) {
   std::vector<int> values(count);
+  EXPECT_OK(cudaDeviceSynchronize());
   EXPECT_OK(cudaMemcpy(values.data(), pointer, count * sizeof(int), cudaMemcpyDefault));
   return values;
 }
