@@ -5,13 +5,6 @@
  */
 #include "internal.h"
 
-/*
- * An overdue kernel may be spinning on work that waits at a gate of the same vGPU, while
- * being charged so much that the vGPU's turn never comes. At this interval, such a vGPU's
- * waiting slices are let through.
- */
-#define RESCUE_INTERVAL_NS	(20 * NSEC_PER_MSEC)
-
 void gpurt_engine_init(struct gpurt_engine *engine, struct gpurt_device *dev,
 		       enum gpurt_engine_id id)
 {
@@ -24,15 +17,25 @@ void gpurt_engine_init(struct gpurt_engine *engine, struct gpurt_device *dev,
 
 void gpurt_engine_account(struct gpurt_engine *engine, u64 now)
 {
-	u64 elapsed_ns = now - engine->accounted_ns;
+	u64 part_ns, elapsed_ns = now - engine->accounted_ns;
 	struct gpurt_queue *queue;
+	u32 nr_busy = 0;
 
 	engine->accounted_ns = now;
 	if (!engine->nr_holders || !elapsed_ns)
 		return;
+	part_ns = div_u64(elapsed_ns, engine->nr_holders);
 	list_for_each_entry(queue, &engine->watched, watch_node)
-		if (queue->holding)
-			gpurt_flow_charge(queue, div_u64(elapsed_ns, engine->nr_holders), now);
+		nr_busy += queue->holding && !queue->sight.overdue;
+
+	list_for_each_entry(queue, &engine->watched, watch_node) {
+		if (!queue->holding)
+			continue;
+		/* An overdue holder may be using nothing, and must not loosen the others' caps. */
+		if (!queue->sight.overdue)
+			gpurt_cap_charge(queue->flow, div_u64(elapsed_ns, nr_busy) - part_ns, now);
+		gpurt_flow_charge(queue, part_ns, now);
+	}
 }
 
 /* Whether time that @queue holds is time that another queue, or its own cap, could use. */
@@ -122,21 +125,6 @@ static void open_all(struct gpurt_engine *engine)
 			gpurt_queue_open(queue);
 }
 
-static void rescue(struct gpurt_flow *flow, u64 now)
-{
-	struct gpurt_queue *queue;
-
-	if (flow->rescue_ns && now < flow->rescue_ns)
-		return;
-	if (flow->rescue_ns) {
-		list_for_each_entry(queue, &flow->queues, flow_node) {
-			gpurt_lanes_pass_waiting(queue);
-			gpurt_queue_watch(queue);
-		}
-	}
-	flow->rescue_ns = now + RESCUE_INTERVAL_NS;
-}
-
 /* Acts on the decision for one queue. Returns when it next needs the arbiter. */
 static u64 settle(struct gpurt_queue *queue, u64 now)
 {
@@ -186,7 +174,7 @@ u64 gpurt_engine_run(struct gpurt_engine *engine, u64 now)
 		open_all(engine);
 	list_for_each_entry(queue, &engine->watched, watch_node)
 		if (queue->sight.overdue)
-			rescue(queue->flow, now);
+			gpurt_rescue(queue->flow, now);
 
 	list_for_each_entry_safe(queue, following, &engine->watched, watch_node)
 		next = min(next, settle(queue, now));

@@ -45,6 +45,7 @@ struct gpurt_lane {
  * @waiting_us: the longest slice that waits
  * @due_ns: when the first lane should run out of work that may run
  * @overdue_ns: when the last running slice becomes overdue
+ * @stuck_ns: when the oldest slice began that is overdue by its own prediction
  */
 struct gpurt_sight {
 	bool busy;
@@ -54,6 +55,7 @@ struct gpurt_sight {
 	u32 waiting_us;
 	u64 due_ns;
 	u64 overdue_ns;
+	u64 stuck_ns;
 };
 
 /**
@@ -119,6 +121,8 @@ struct gpurt_queue {
  * @service_ns: &gpurt_queue.service_ns of the queue that was charged last
  * @nr_overdue: queues with an overdue slice
  * @rescue_ns: while there are any, when its waiting slices are next let through
+ * @rescue_interval_ns: how often that happens
+ * @rescued_for_ns: the &gpurt_sight.stuck_ns for which it last happened
  */
 struct gpurt_flow {
 	struct list_head engine_node;
@@ -136,6 +140,8 @@ struct gpurt_flow {
 	u64 service_ns;
 	u32 nr_overdue;
 	u64 rescue_ns;
+	u64 rescue_interval_ns;
+	u64 rescued_for_ns;
 };
 
 /**

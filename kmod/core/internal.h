@@ -116,6 +116,10 @@ u64 gpurt_engine_run(struct gpurt_engine *engine, u64 now);
 bool gpurt_engine_contended(const struct gpurt_queue *queue);
 u32 gpurt_engine_longest_wait_us(const struct gpurt_engine *engine);
 
+/* rescue.c */
+void gpurt_rescue_start(struct gpurt_flow *flow, u64 now);
+void gpurt_rescue(struct gpurt_flow *flow, u64 now);
+
 /* poll.c */
 u64 gpurt_poll_next(const struct gpurt_queue *queue, u64 now);
 

@@ -77,6 +77,8 @@ static void judge_running(const struct gpurt_queue *queue, const struct gpurt_la
 	u64 late_ns = overdue_ns(lane, predicted_ns);
 	u32 end = gpurt_after(lane->submitted, lane->gate) ? lane->passed : lane->submitted;
 
+	if (now >= late_ns)
+		sight->stuck_ns = min(sight->stuck_ns, lane->since_ns);
 	/* Marks that keep moving behind a closed gate buy no more time. */
 	if (!queue->open)
 		late_ns = min(late_ns, queue->drain_end_ns);
@@ -102,7 +104,7 @@ u64 gpurt_lanes_look(struct gpurt_queue *queue, struct gpurt_sight *sight, u64 n
 	/* Slices that run side by side may each take as long as all of them together. */
 	predicted_ns = min_t(u64, predicted_ns, MAX_PREDICTED_US * NSEC_PER_USEC);
 
-	*sight = (struct gpurt_sight){ .due_ns = GPURT_NEVER };
+	*sight = (struct gpurt_sight){ .due_ns = GPURT_NEVER, .stuck_ns = GPURT_NEVER };
 	for (i = 0; i < queue->nr_lanes; i++) {
 		const struct gpurt_lane *lane = &queue->lanes[i];
 

@@ -48,12 +48,12 @@ static void end_gap(struct gpurt_queue *queue, u64 now)
 	queue->lingering = false;
 }
 
-static void set_overdue(struct gpurt_queue *queue, bool overdue)
+static void set_overdue(struct gpurt_queue *queue, bool overdue, u64 now)
 {
 	if (!overdue) {
 		queue->flow->nr_overdue--;
 	} else if (!queue->flow->nr_overdue++) {
-		queue->flow->rescue_ns = 0;
+		gpurt_rescue_start(queue->flow, now);
 		gpurt_count(queue->ctx, GPURT_COUNTER_OVERDUE, 1);
 		gpurt_queue_notify(queue, GPURT_EVENT_OVERDUE);
 	}
@@ -70,7 +70,7 @@ static void look_once(struct gpurt_queue *queue, u64 now)
 	queue->looked_ns = now;
 
 	if (sight->overdue != was.overdue)
-		set_overdue(queue, sight->overdue);
+		set_overdue(queue, sight->overdue, now);
 	if (!gpurt_sight_ready(&was) && (gpurt_sight_ready(sight) || finished_ns)) {
 		end_gap(queue, now);
 		gpurt_queue_notify(queue, GPURT_EVENT_ARRIVE);
@@ -161,7 +161,7 @@ void gpurt_queue_exit(struct gpurt_queue *queue, u64 now)
 {
 	gpurt_queue_close(queue, now);
 	if (queue->sight.overdue)
-		set_overdue(queue, false);
+		set_overdue(queue, false, now);
 	if (queue->holding)
 		queue->flow->engine->nr_holders--;
 	gpurt_flow_set_wanting(queue, false, now);

@@ -91,6 +91,28 @@ TEST(Engine, KernelThatSpinsOnItsOwnVgpuGetsThatWorkThrough) {
   EXPECT_LT(awaited.received, 30ms);
 }
 
+TEST(Engine, LongKernelsDoNotLetEachOtherPastACap) {
+  for (const Time predicted : {Time(60ms), Time(1ms)}) {
+    Rig rig;
+    gpurt_vgpu& capped = rig.vgpu({{GPURT_SETTING_CAP, 10}});
+    rig.attach(capped, {.slice = 60ms, .depth = 1, .pause = kForever / 2, .predicted = 1ms});
+    for (const Time longer : {0ms, 7ms, 19ms}) {
+      rig.attach(capped, {.slice = 60ms + longer, .predicted = predicted}, 1ms);
+    }
+    rig.run(100s);
+    EXPECT_NEAR(Time(capped.counters[GPURT_COUNTER_COMPUTE_NS]) / 1ms, 10000, 1500);
+  }
+}
+
+TEST(Engine, SilentHolderLoosensNoCap) {
+  Rig rig;
+  Tenant& silent = rig.tenant({}, {}, kForever / 2);
+  silent.words().mark = GPURT_MARK(0, 500);
+  rig.kick(silent);
+  Tenant& capped = rig.tenant({{GPURT_SETTING_CAP, 25}});
+  EXPECT_NEAR(rig.percent(capped, 10s), 25, 0.3);
+}
+
 TEST(Engine, WorkThatHasNotArrivedHoldsNothing) {
   Rig rig;
   Tenant& blocked = rig.tenant({{GPURT_SETTING_PRIORITY, 9}}, {}, kForever / 2);
