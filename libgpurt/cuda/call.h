@@ -15,7 +15,7 @@ using Call = FunctionRef<CUresult()>;
 CUresult guarded(Call hook, Call plain);
 
 inline constexpr char kTooOld[] = "has 32-bit addresses; build the program with CUDA 3.2 or later";
-inline constexpr char kTooNew[] = "is newer than this gpurt, which cannot tell what it does";
+inline constexpr char kTooNew[] = "is newer than this build of gpurt; build it with newer headers";
 CUresult refuse(const char* symbol, const char* why);
 
 // cuGetProcAddress: swaps a hook in for the driver's function.

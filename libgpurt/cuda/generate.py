@@ -12,6 +12,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+ENFORCING = ("submits", "captures", "allocates")
 NARROW_TYPES = re.compile(r"\b(CUdeviceptr|CUDA_MEMCPY[23]D|CUDA_ARRAY(3D)?_DESCRIPTOR)_v1\b")
 
 
@@ -98,7 +99,7 @@ def write_hooks(table: Table, declared: dict[str, str], hooks: dict[str, str],
     for symbol in symbols:
         row = table.find(symbol)
         hook = f"reinterpret_cast<void*>(&::{symbol})" if symbol in hooks else "nullptr"
-        guarded = row is not None and row.section in ("submits", "allocates")
+        guarded = row is not None and row.section in ENFORCING
         source += f'  {{"{symbol}", {hook}, {str(guarded).lower()}}},\n'
     return source + "};\n"
 
@@ -114,7 +115,7 @@ def write_header(declared: dict[str, str], symbols: list[str]) -> str:
     source = "#pragma once\nnamespace gpurt {\n"
     source += f"inline constexpr unsigned kEntryCount = {len(symbols)};\nnamespace real {{\n"
     for symbol in declared:
-        source += (f'[[gnu::visibility("hidden")]] decltype(::{symbol}) {symbol}'
+        source += (f'[[gnu::visibility("hidden")]] CUresult {symbol}({declared[symbol]})'
                    f' asm("gpurt_real_{symbol}");\n')
     return source + "}\n}\n"
 
@@ -122,9 +123,14 @@ def write_header(declared: dict[str, str], symbols: list[str]) -> str:
 def main() -> None:
     calls, header, output = map(Path, sys.argv[1:])
     table, declared = read_table(calls), read_declarations(header)
-    symbols = sorted({*declared, *table.undeclared})
     hooks = {symbol: hook for symbol, parameters in declared.items()
              if (hook := hook_for(table, symbol, parameters))}
+    # The driver beneath may be newer than the header, and these must not reach it unseen.
+    known = {*declared, *map(base_name, declared)}
+    for name, row in table.rows.items():
+        if row.section in ENFORCING and name not in known:
+            declared[name], hooks[name] = "void", f'refuse("{name}", kTooNew)'
+    symbols = sorted({*declared, *table.undeclared})
     (output / "hooks.cpp").write_text(write_hooks(table, declared, hooks, symbols))
     (output / "stubs.S").write_text(write_stubs(hooks, symbols))
     (output / "real.h").write_text(write_header(declared, symbols))

@@ -5,6 +5,8 @@
 #include <link.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -50,7 +52,9 @@ bool is_vendors(const std::string& path) {
 
 // Asking the driver would initialise it, and a process that has done so cannot fork workers.
 bool vendor_has_gpu() {
-  return (access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0) &&
+  // On a headless node the first cuInit makes /dev/nvidiactl, and WSL has /dev/dxg instead.
+  constexpr std::array kSigns{"/dev/nvidiactl", "/proc/driver/nvidia/gpus", "/dev/dxg"};
+  return std::ranges::any_of(kSigns, [](const char* path) { return access(path, F_OK) == 0; }) &&
          !vendor_libraries(kVendorSoname).empty();
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "submit/context.h"
 
+#include <algorithm>
 #include <map>
 
 namespace gpurt {
@@ -44,7 +45,8 @@ Context::Context(CUcontext handle)
       tenancy_(Tenancy::of(device_)),
       lanes_(lanes_of(tenancy_)),
       predictor_(handle),
-      events_(handle, CU_EVENT_DISABLE_TIMING) {
+      events_(handle, CU_EVENT_DISABLE_TIMING),
+      probe_(events_.take()) {
   if (!tenancy_.gated()) return;
   const InContext in(handle);
   mapping_ = tenancy_.page().map();
@@ -62,6 +64,16 @@ uint32_t Context::reap() {
   const uint32_t compute_us = lanes_[GPURT_ENGINE_COMPUTE].reap();
   const uint32_t copy_us = lanes_[GPURT_ENGINE_COPY].reap();
   return compute_us && copy_us ? std::min(compute_us, copy_us) : compute_us + copy_us;
+}
+
+bool Context::check_on_work() {
+  if (std::ranges::none_of(lanes_, [this](Lanes& lanes) { return lanes.in_use_by(events_); })) {
+    return false;
+  }
+  // After a fault, every call in the context fails.
+  const InContext in(handle_);
+  if (real::cuEventQuery(probe_) != CUDA_SUCCESS) abandon();
+  return true;
 }
 
 void Context::abandon() {

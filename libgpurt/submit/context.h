@@ -29,6 +29,9 @@ class Context {
   uint32_t reap();
   void abandon();
 
+  // Whether work is still under way. If a fault has ended it, and our marks with it, abandons it.
+  bool check_on_work();
+
   // Calls so far on the legacy stream, and on the streams that synchronise with it.
   std::atomic<uint64_t> legacy_calls = 0;
   std::atomic<uint64_t> blocking_calls = 0;
@@ -44,6 +47,7 @@ class Context {
   CUdeviceptr device_address_ = 0;
   Predictor predictor_;
   EventPool events_;
+  CUevent probe_;  // never recorded
 };
 
 }  // namespace gpurt

@@ -9,12 +9,16 @@
 namespace gpurt::hooks {
 namespace {
 
-// Ends other streams' slices. One that a thread is busy with is left to that thread or the sweeper.
-void end_slices(FunctionRef<bool(const Stream&)> concerns) {
+// Ends other streams' slices. Returns false if it had to leave one that a thread is busy with.
+bool end_slices(FunctionRef<bool(const Stream&)> concerns) {
+  bool all = true;
   for (const auto& stream : Registry::get().open_streams()) {
     if (!concerns(*stream)) continue;
-    if (const std::unique_lock lock(stream->mutex, std::try_to_lock); lock) stream->end_slice();
+    const std::unique_lock lock(stream->mutex, std::try_to_lock);
+    all &= lock.owns_lock();
+    if (lock && !stream->in_call()) stream->end_slice();
   }
+  return all;
 }
 
 void end_all_slices() {
@@ -26,34 +30,18 @@ CUresult enqueue(CUstream handle, Call call, FunctionRef<CUresult(Stream&)> acti
   if (is_capturing(handle)) return call();
   const auto stream = Registry::get().find_or_add(handle);
   const bool waits_for_others = stream->note_call();
-  if (waits_for_others) {
-    end_slices([&](const Stream& other) {
-      return &other.context() == &stream->context() && other.kind() != stream->kind() &&
-             other.kind() != Stream::Kind::kNonBlocking;
-    });
+  const auto is_awaited = [&](const Stream& other) {
+    return &other.context() == &stream->context() && other.kind() != stream->kind() &&
+           other.kind() != Stream::Kind::kNonBlocking;
+  };
+  if (waits_for_others && !end_slices(is_awaited)) {
+    // A mark that the sweeper queued after this call would order streams that were not ordered.
+    const auto paused = Sweeper::get().pause();
+    end_slices(is_awaited);
   }
   const std::lock_guard lock(stream->mutex);
   if (waits_for_others) stream->obstruct();
   return action(*stream);
-}
-
-// After these, the context runs nothing more, our marks included.
-bool is_fatal(CUresult result) {
-  switch (result) {
-    case CUDA_ERROR_ECC_UNCORRECTABLE:
-    case CUDA_ERROR_ILLEGAL_ADDRESS:
-    case CUDA_ERROR_LAUNCH_TIMEOUT:
-    case CUDA_ERROR_ASSERT:
-    case CUDA_ERROR_HARDWARE_STACK_ERROR:
-    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
-    case CUDA_ERROR_MISALIGNED_ADDRESS:
-    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
-    case CUDA_ERROR_INVALID_PC:
-    case CUDA_ERROR_LAUNCH_FAILED:
-      return true;
-    default:
-      return false;
-  }
 }
 
 // `doomed` picks the contexts that the call may destroy, and `gone` says afterwards whether it did.
@@ -114,31 +102,29 @@ CUresult query(CUstream handle, Call call) {
   // A query must not block, and a thread that launches may be waiting for its turn.
   const std::unique_lock lock(stream->mutex, std::try_to_lock);
   const CUresult result = call();
-  if (lock && (result == CUDA_SUCCESS || is_fatal(result))) stream->drained();
-  if (is_fatal(result)) stream->context().abandon();
+  if (lock && result == CUDA_SUCCESS && !stream->in_call()) stream->drained();
   return result;
 }
 
 CUresult synchronize(CUstream handle, Call call) {
   const auto stream = Registry::get().find(handle);
   if (!stream) return call();
-  if (const std::lock_guard lock(stream->mutex); true) stream->end_slice();
+  if (const std::lock_guard lock(stream->mutex); !stream->in_call()) stream->end_slice();
   const CUresult result = call();
   stream->context().reap();
-  if (is_fatal(result)) stream->context().abandon();
   return result;
 }
 
 CUresult affect_all(Call call) {
   end_all_slices();
   const CUresult result = call();
-  CUcontext current = nullptr;
-  if (is_fatal(result)) real::cuCtxGetCurrent(&current);
-  for (const auto& context : Registry::get().contexts()) {
-    context->reap();
-    if (context->handle() == current) context->abandon();
-  }
+  for (const auto& context : Registry::get().contexts()) context->reap();
   return result;
+}
+
+CUresult obstruct_all(Call call) {
+  note_context_wait();
+  return affect_all(call);
 }
 
 // A mark would become part of the graph, or on the legacy stream invalidate the capture.
@@ -161,6 +147,16 @@ CUresult destroy_stream(CUstream handle, Call call) {
 CUresult destroy_context(CUcontext context, Call call) {
   return retire([&](const Context& each) { return each.handle() == context; }, call,
                 [] { return true; });
+}
+
+// The context is current, and stays so if this was not its last reference.
+CUresult detach_context(CUcontext context, Call call) {
+  return retire([&](const Context& each) { return each.handle() == context; }, call,
+                [&] {
+                  CUcontext current = nullptr;
+                  real::cuCtxGetCurrent(&current);
+                  return current != context;
+                });
 }
 
 #if CUDA_VERSION >= 12040

@@ -20,12 +20,14 @@ CUresult signal(CUstream stream, Call call);
 CUresult query(CUstream stream, Call call);
 CUresult synchronize(CUstream stream, Call call);
 
-// The call waits for, or orders, all streams of a context.
+// The call waits for all streams of a context, or makes them all wait.
 CUresult affect_all(Call call);
+CUresult obstruct_all(Call call);
 
 CUresult begin_capture(Call call);
 CUresult destroy_stream(CUstream stream, Call call);
 CUresult destroy_context(CUcontext context, Call call);
+CUresult detach_context(CUcontext context, Call call);
 #if CUDA_VERSION >= 12040
 CUresult destroy_context(CUgreenCtx context, Call call);
 #endif

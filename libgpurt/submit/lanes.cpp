@@ -9,6 +9,11 @@ namespace {
 // Slices stay open on all lanes but these, so that a stream never waits long for one.
 constexpr uint32_t kSpareLanes = 4;
 
+bool is_obstructed(const Lane& lane) {
+  return lane.obstructed_until && !lane.reached(lane.position) &&
+         after(*lane.obstructed_until, GPURT_MARK_READY(shared(lane.words->mark).load()));
+}
+
 }  // namespace
 
 Lanes::Lanes(Tenancy& tenancy, gpurt_engine_id engine)
@@ -27,8 +32,13 @@ Lanes::Claim Lanes::claim(uint64_t stream, const EventPool& context) {
         lanes_, [](const Lane& each) { return !each.claimed && each.reached(each.position); });
   }
   const bool behind_another = lane == lanes_.end();
-  while (lane == lanes_.end() || lane->claimed) lane = &lanes_[next_shared_++ % GPURT_LANES];
+  for (uint32_t tries = 0; lane == lanes_.end(); ++tries) {
+    if (tries == GPURT_LANES) return {};
+    Lane& next = lanes_[next_shared_++ % GPURT_LANES];
+    if (!next.claimed && !is_obstructed(next)) lane = &next;
+  }
 
+  if (!is_obstructed(*lane)) lane->obstructed_until.reset();
   lane->claimed = true;
   lane->user = stream;
   lane->context = &context;
@@ -86,6 +96,13 @@ uint32_t Lanes::reap() {
     }
   }
   return shortest_us;
+}
+
+bool Lanes::in_use_by(const EventPool& context) {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(lanes_, [&](const Lane& lane) {
+    return lane.context == &context && !lane.reached(lane.position);
+  });
 }
 
 void Lanes::abandon(const EventPool& context) {

@@ -3,13 +3,15 @@
 //
 // A stream claims a lane for each slice. It gets the one it had last if nobody has used that since,
 // and otherwise one that has drained. Past GPURT_LANES busy streams they share lanes and so queue
-// behind each other, as they do in the device's own queues.
+// behind each other, as they do in the device's own queues; but never behind a stream that waits
+// for something other than its gate, which might be the newcomer's work.
 #pragma once
 
 #include <array>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <optional>
 
 #include "submit/event_pool.h"
 #include "tenancy/tenancy.h"
@@ -26,6 +28,7 @@ struct Lane {
   uint64_t user = 0;                   // the last stream
   const EventPool* context = nullptr;  // tells that stream's CUDA context from others
   bool claimed = false;
+  std::optional<uint32_t> obstructed_until = {};  // the end of the last slice behind such a wait
 
   bool reached(uint32_t target) const {
     return !after(target, GPURT_MARK_DONE(shared(words->mark).load()));
@@ -47,7 +50,7 @@ struct Slice {
 class Lanes {
  public:
   struct Claim {
-    Lane* lane;
+    Lane* lane;           // null if all are obstructed
     bool behind_another;  // another stream's slices are still on it
     bool crowded;         // lanes are short: give it back at once
   };
@@ -64,6 +67,9 @@ class Lanes {
   // Finishes the slices whose events have happened. Returns how long the shortest of those that
   // are still running is predicted to take, or zero if there is none.
   uint32_t reap();
+
+  // Whether work that the context has queued has not been seen to end.
+  bool in_use_by(const EventPool& context);
 
   // The context has failed or is gone, and nothing that it has queued will run.
   void abandon(const EventPool& context);

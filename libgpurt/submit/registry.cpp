@@ -9,15 +9,11 @@ Registry& Registry::get() {
 }
 
 Registry::Key Registry::key_of(CUstream handle) {
-  static std::atomic<uint64_t> threads;
   Key key{handle, nullptr, 0};
   if (handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD) {
     real::cuCtxGetCurrent(&key.context);
   }
-  if (handle == CU_STREAM_PER_THREAD) {
-    thread_local const uint64_t thread = ++threads;
-    key.thread = thread;
-  }
+  if (handle == CU_STREAM_PER_THREAD) key.thread = this_thread_serial();
   return key;
 }
 
@@ -44,10 +40,10 @@ std::shared_ptr<Stream> Registry::find_or_add(CUstream handle) {
   const Key key = key_of(handle);
 
   const std::lock_guard lock(mutex_);
-  // Nothing tells us that a thread has ended, so idle per-thread streams make way for new ones.
+  // Nothing tells us that a thread has ended, so each new one looks for those that have.
   if (key.thread) {
     std::erase_if(streams_, [](const auto& entry) {
-      return entry.first.thread && entry.second.use_count() == 1 && !entry.second->open_slice();
+      return entry.first.thread && !entry.second->open_slice() && entry.second->creator_has_ended();
     });
   }
   return streams_.try_emplace(key, std::move(stream)).first->second;

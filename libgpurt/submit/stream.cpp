@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "submit/stream.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
 #include <optional>
+#include <thread>
 
 #include "submit/gate.h"
 #include "submit/sweeper.h"
@@ -14,8 +18,12 @@ namespace {
 constexpr uint64_t kLongestPredictionNs = 500'000'000;
 // Before the arbiter has said how long slices should be.
 constexpr uint32_t kShortestSliceUs = 10;
+// A thread that waits for its stream may be the one that is to release it.
+constexpr auto kArrivalPatience = std::chrono::seconds(1);
+constexpr auto kArrivalPoll = std::chrono::microseconds(20);
 
 std::atomic<uint64_t> last_stream_id;
+std::atomic<uint64_t> context_waits;
 std::atomic<bool> ever_captured;
 
 Stream::Kind kind_of(CUstream stream) {
@@ -27,8 +35,17 @@ Stream::Kind kind_of(CUstream stream) {
 
 }  // namespace
 
+uint64_t this_thread_serial() {
+  static std::atomic<uint64_t> threads;
+  thread_local const uint64_t serial = ++threads;
+  return serial;
+}
+
 void note_capture() {
   ever_captured = true;
+}
+void note_context_wait() {
+  ++context_waits;
 }
 
 bool is_capturing(CUstream stream) {
@@ -41,15 +58,24 @@ bool is_capturing(CUstream stream) {
 Stream::Stream(std::shared_ptr<Context> context, CUstream handle)
     : context_(std::move(context)),
       handle_(handle),
+      creator_tid_(gettid()),
       id_(++last_stream_id),
       kind_(kind_of(handle)) {}
 
+bool Stream::creator_has_ended() const {
+  return tgkill(getpid(), creator_tid_, 0) != 0;
+}
+
 bool Stream::note_call() {
-  if (kind_ == Kind::kNonBlocking) return false;
+  const auto catch_up = [](std::atomic<uint64_t>& seen, uint64_t count) {
+    return seen != count && seen.exchange(count) != count;
+  };
+  const bool context_waited = catch_up(context_waits_, context_waits);
+  if (kind_ == Kind::kNonBlocking) return context_waited;
   const bool legacy = kind_ == Kind::kLegacy;
   ++(legacy ? context_->legacy_calls : context_->blocking_calls);
-  const uint64_t others = legacy ? context_->blocking_calls : context_->legacy_calls;
-  return others != others_calls_ && others_calls_.exchange(others) != others;
+  return catch_up(others_calls_, legacy ? context_->blocking_calls : context_->legacy_calls) ||
+         context_waited;
 }
 
 // Only its own thread can reach a per-thread stream, but any can query an event behind it.
@@ -66,31 +92,54 @@ CUresult Stream::submit(const Work& work, hooks::Call call) {
   }
   predicted_ns = std::min(predicted_ns, kLongestPredictionNs);
 
-  bool wake_after = false;
+  Start start = Start::kArbiterKnows;
   if (!open_slice_ || slice_.lane->engine != work.engine ||
       !(slice_.fits(predicted_ns) || (work.glued && slice_.used_ns < kLongestPredictionNs))) {
     try {
-      wake_after = begin_slice(work.engine, predicted_ns);
+      start = begin_slice(work.engine, predicted_ns);
     } catch (...) {
       if (sample) predictor.cancel(*sample);
       drained();
       throw;
     }
   }
+  const auto queue = [&, sample = sample] {
+    return sample ? predictor.time(*sample, handle_, call) : call();
+  };
+  if (start == Start::kNoLane) return queue();
 
-  const CUresult result = sample ? predictor.time(*sample, handle_, call) : call();
-  if (result == CUDA_SUCCESS) slice_.used_ns += predicted_ns;
+  slice_.used_ns += predicted_ns;
   shared(slice_.lane->words->submitted).store(slice_.reach(), std::memory_order_relaxed);
-  if (wake_after) tenancy.wake_arbiter(work.engine);
+  const uint64_t submission = ++submissions_;
+  const bool may_block = work.engine == GPURT_ENGINE_COPY;
+  if (start == Start::kArbiterNotWoken && may_block) tenancy.wake_arbiter(work.engine);
+  const CUresult result = may_block ? unlocked(queue) : queue();
+  if (start == Start::kArbiterNotWoken && !may_block) tenancy.wake_arbiter(work.engine);
 
-  if (result == CUDA_SUCCESS && work.done_on_return) {
+  if (result == CUDA_SUCCESS && work.done_on_return && submission == submissions_) {
     drained();
-    return result;
+  } else {
+    if (tail_) real::cuEventRecord(tail_, handle_);
+    if (crowded_) end_slice();
   }
-  if (tail_) real::cuEventRecord(tail_, handle_);
-  if (crowded_) end_slice();
   Sweeper::get().start();
   return result;
+}
+
+// A copy may wait for all that is ahead of it, and other threads' launches must not.
+CUresult Stream::unlocked(hooks::Call call) {
+  struct Unlocked {
+    explicit Unlocked(Stream& held) : stream(held) {
+      ++stream.calls_in_progress_;
+      stream.mutex.unlock();
+    }
+    ~Unlocked() {
+      stream.mutex.lock();
+      --stream.calls_in_progress_;
+    }
+    Stream& stream;
+  } const scope(*this);
+  return call();
 }
 
 void Stream::announce(uint64_t predicted_ns) {
@@ -105,22 +154,41 @@ void Stream::announce(uint64_t predicted_ns) {
   open_slice_ = ++slices_;
 }
 
-// Returns whether the arbiter is still to be woken. That can wait until the work is on its way.
-bool Stream::begin_slice(gpurt_engine_id engine, uint64_t predicted_ns) {
+// Without gates, a slice is announced when the host sees that nothing else holds the stream.
+void Stream::await_arrival() const {
+  const auto begin = std::chrono::steady_clock::now();
+  real::cuEventRecord(tail_, handle_);
+  while (!context_->events().is_over(tail_)) {
+    const auto waited = std::chrono::steady_clock::now() - begin;
+    if (waited > kArrivalPatience) return;
+    std::this_thread::sleep_for(kArrivalPoll + waited / 8);
+  }
+}
+
+Stream::Start Stream::begin_slice(gpurt_engine_id engine, uint64_t predicted_ns) {
   Tenancy& tenancy = context_->tenancy();
   if (open_slice_ && slice_.lane->engine == engine && tenancy.gated()) {
     slice_ = {.lane = slice_.lane, .start = slice_.reach()};
     announce(predicted_ns);
     gate::enter(*context_, handle_, slice_, gate::Arrival::kInTurn);
-    return false;
+    return Start::kArbiterKnows;
   }
 
   end_slice();
-  const bool clear = !obstructed_ && (!slice_.lane || slice_.lane->reached(slice_.reach()));
+  const Lane* unfinished =
+      slice_.lane && !slice_.lane->reached(slice_.reach()) ? slice_.lane : nullptr;
   if (host_watches()) tail_ = context_->events().take();
+  if (!tenancy.gated() && (obstructed_ || (unfinished && unfinished->engine != engine))) {
+    await_arrival();
+  }
   const auto [lane, behind_another, crowded] =
       context_->lanes(engine).claim(id_, context_->events());
-  obstructed_ = false;
+  if (!lane) {
+    if (tail_) context_->events().give_back(std::exchange(tail_, nullptr));
+    obstructed_ = true;
+    return Start::kNoLane;
+  }
+  const bool obstructed = std::exchange(obstructed_, false) || (unfinished && unfinished != lane);
   crowded_ = crowded;
   slice_ = {.lane = lane, .start = lane->position};
   announce(predicted_ns);
@@ -128,14 +196,14 @@ bool Stream::begin_slice(gpurt_engine_id engine, uint64_t predicted_ns) {
   if (!tenancy.gated()) {
     if (!lane->reached(slice_.start)) Sweeper::get().hurry();
     tenancy.submit(engine, lane->index, slice_.end);
-    return false;
+    return Start::kArbiterKnows;
   }
-  const auto arrival = behind_another                         ? gate::Arrival::kAfterAnother
-                       : clear && lane->reached(slice_.start) ? gate::Arrival::kNow
-                                                              : gate::Arrival::kInTurn;
-  if (gate::enter(*context_, handle_, slice_, arrival)) return false;
-  if (engine == GPURT_ENGINE_COPY) tenancy.wake_arbiter(engine);  // copies may block
-  return engine != GPURT_ENGINE_COPY;
+  if (obstructed) lane->obstructed_until = slice_.end;
+  auto arrival = behind_another ? gate::Arrival::kAfterAnother : gate::Arrival::kInTurn;
+  if (!obstructed && lane->reached(slice_.start)) arrival = gate::Arrival::kNow;
+  // Where the gate stood open, waking the arbiter can wait until the work is on its way.
+  return gate::enter(*context_, handle_, slice_, arrival) ? Start::kArbiterKnows
+                                                          : Start::kArbiterNotWoken;
 }
 
 void Stream::let_go() {
@@ -147,7 +215,7 @@ void Stream::let_go() {
 void Stream::end_slice() {
   if (!open_slice_) return;
   Lanes& lanes = context_->lanes(slice_.lane->engine);
-  if (!context_->tenancy().gated() || (is_per_thread() && creator_ != std::this_thread::get_id())) {
+  if (!context_->tenancy().gated() || (is_per_thread() && creator_ != this_thread_serial())) {
     lanes.finish_after(slice_, std::exchange(tail_, nullptr), context_->events());
     Sweeper::get().start();
     return let_go();
@@ -166,6 +234,7 @@ void Stream::end_slice() {
 void Stream::obstruct() {
   end_slice();
   obstructed_ = true;
+  ++submissions_;
 }
 
 void Stream::drained() {

@@ -8,12 +8,14 @@
 
 #include <memory>
 #include <mutex>
-#include <thread>
 
 #include "cuda/call.h"
 #include "submit/context.h"
 
 namespace gpurt {
+
+// Unlike a thread's id, it is never used again.
+uint64_t this_thread_serial();
 
 class Stream {
  public:
@@ -25,18 +27,22 @@ class Stream {
   Context& context() const { return *context_; }
   Kind kind() const { return kind_; }
   bool is_per_thread() const { return handle_ == CU_STREAM_PER_THREAD; }
+  bool creator_has_ended() const;
 
   // Counts a call. Returns whether it will wait for calls on other streams, by way of the legacy
-  // stream's implicit ordering.
+  // stream's implicit ordering or of a wait that holds a whole context.
   bool note_call();
 
   // Which slice is open, or zero. Needs no lock.
   uint64_t open_slice() const { return open_slice_; }
 
-  // The rest needs this lock, which is held across driver calls.
+  // The rest needs this lock, which is held across driver calls other than copies.
   std::mutex mutex;
 
   CUresult submit(const Work& work, hooks::Call call);
+
+  // A thread is inside a copy, which may take long, and whose slice should stay open meanwhile.
+  bool in_call() const { return calls_in_progress_ > 0; }
 
   // Ends the open slice, if there is one. Any thread may do so.
   void end_slice();
@@ -51,19 +57,26 @@ class Stream {
   uint64_t seen_open = 0;
 
  private:
-  bool begin_slice(gpurt_engine_id engine, uint64_t predicted_ns);
+  enum class Start { kArbiterKnows, kArbiterNotWoken, kNoLane };
+  Start begin_slice(gpurt_engine_id engine, uint64_t predicted_ns);
+  void await_arrival() const;
+  CUresult unlocked(hooks::Call call);
   void announce(uint64_t predicted_ns);
   void let_go();
   bool host_watches() const;
 
   const std::shared_ptr<Context> context_;
   const CUstream handle_;  // NOLINT(misc-misplaced-const)
-  const std::thread::id creator_ = std::this_thread::get_id();
+  const uint64_t creator_ = this_thread_serial();
+  const pid_t creator_tid_;
   const uint64_t id_;
   Kind kind_;
-  std::atomic<uint64_t> others_calls_ = 0;  // the other side's count at our last call
+  std::atomic<uint64_t> others_calls_ = 0;   // the other side's count at our last call
+  std::atomic<uint64_t> context_waits_ = 0;  // likewise, of all contexts
   std::atomic<uint64_t> open_slice_ = 0;
 
+  uint64_t submissions_ = 0;
+  int calls_in_progress_ = 0;
   uint64_t slices_ = 0;
   Slice slice_;             // the open one, or else the last
   CUevent tail_ = nullptr;  // follows the open slice's last launch, if host_watches()
@@ -74,5 +87,6 @@ class Stream {
 // Whether work on the stream goes into a graph, or may not be submitted because of a capture.
 bool is_capturing(CUstream stream);
 void note_capture();
+void note_context_wait();
 
 }  // namespace gpurt

@@ -19,13 +19,15 @@ constexpr microseconds kShortestRound{40};
 constexpr microseconds kLongestReapRound{250};
 // Waking the sweeper costs a launch a system call, so it stays up across a program's pauses.
 constexpr int kRoundsBeforeSleep = 25;
+// While work is under way, a sleeping sweeper looks this often for a fault.
+constexpr microseconds kFaultCheck{50000};
 constexpr microseconds kNothingToDo = microseconds::max();
 constexpr unsigned long kTimerSlackNs = 5000;
 
 // A slice that is open on two rounds in a row ends, so it lasts about its length at most.
 microseconds sweep(Stream& stream) {
   const std::unique_lock lock(stream.mutex, std::try_to_lock);
-  if (!lock) return kIdleRound;
+  if (!lock || stream.in_call()) return kIdleRound;
   if (std::exchange(stream.seen_open, stream.open_slice()) == stream.open_slice()) {
     stream.end_slice();
   }
@@ -71,12 +73,21 @@ microseconds Sweeper::round() {
   return next;
 }
 
+bool Sweeper::check_on_work() {
+  const auto running = pause();
+  if (exiting_) return false;
+  bool busy = false;
+  for (const auto& context : Registry::get().contexts()) busy |= context->check_on_work();
+  return busy;
+}
+
 void Sweeper::run() {
   prctl(PR_SET_TIMERSLACK, kTimerSlackNs);
   const auto hurried = [this] { return std::exchange(hurried_, false); };
   for (int idle_rounds = 0;;) {
     const microseconds next = round();
-    idle_rounds = next == kNothingToDo ? idle_rounds + 1 : 0;
+    idle_rounds = next == kNothingToDo ? std::min(idle_rounds + 1, kRoundsBeforeSleep) : 0;
+    const bool busy = idle_rounds >= kRoundsBeforeSleep && check_on_work();
 
     std::unique_lock lock(wake_mutex_);
     if (idle_rounds < kRoundsBeforeSleep) {
@@ -85,7 +96,13 @@ void Sweeper::run() {
     }
     // Either start() sees that we sleep, or we see that we are wanted.
     asleep_ = true;
-    if (!wanted_ || exiting_) wake_.wait(lock, hurried);
+    if (!wanted_ || exiting_) {
+      if (busy) {
+        wake_.wait_for(lock, kFaultCheck, hurried);
+      } else {
+        wake_.wait(lock, hurried);
+      }
+    }
     asleep_ = false;
   }
 }

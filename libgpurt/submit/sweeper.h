@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // The thread that does what no call of the program is sure to: it ends the slice that a burst of
-// launches left open, reports the ends that the device does not mark, and collects timings. It
-// sleeps while the program submits nothing.
+// launches left open, reports the ends that the device does not mark, collects timings, and notices
+// faults. It sleeps while the program has no work under way.
 #pragma once
 
 #include <atomic>
@@ -30,6 +30,7 @@ class Sweeper {
   Sweeper();
   void run();
   std::chrono::microseconds round();
+  bool check_on_work();
 
   std::atomic<bool> wanted_ = false;
   std::atomic<bool> asleep_ = false;

@@ -33,6 +33,13 @@ def test_function_that_the_table_lacks_is_reported_and_refused(tmp_path):
     assert 'refuse("cuLaunchRocket"' in (tmp_path / "hooks.cpp").read_text()
 
 
+def test_allocating_call_that_the_header_lacks_is_refused(tmp_path):
+    (tmp_path / "cuda.i").write_text("CUresult cuInit(unsigned flags);")
+    source = ROOT / "libgpurt/cuda"
+    output(sys.executable, source / "generate.py", source / "calls.txt", tmp_path / "cuda.i", tmp_path)
+    assert 'refuse("cuMemCreate"' in (tmp_path / "hooks.cpp").read_text()
+
+
 def test_exports_only_the_driver_api_and_needs_only_the_c_runtime():
     exports = [line.split()[-1] for line in output("nm", "-D", "--defined-only", LIBRARY).splitlines()]
     assert len(exports) > 600 and all(re.match("cu[A-Z]", name) for name in exports)

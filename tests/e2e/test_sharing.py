@@ -85,3 +85,9 @@ def test_engine_is_let_go_without_the_programs_help(gpurt, way, args):
 
     eventually(is_idle)
     tenant.finish()
+
+
+@WAYS
+def test_work_that_cannot_run_yet_is_not_charged(gpurt, way):
+    gpurt("run", "--submit", way, "--", BUILD / "tests/cuda/tenant", "held")
+    assert 0 < gpurt.vgpus()["default.0"]["gpu_time_ns"] < 400e6

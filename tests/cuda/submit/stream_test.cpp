@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 // Gates and marks must not show in what streams do. These tests also run under contention, and
 // with both ways to submit.
+#include <cuda.h>
 #include <gtest/gtest.h>
 
 #include <array>
+#include <semaphore>
 #include <thread>
 #include <vector>
 
@@ -18,6 +20,17 @@ constexpr unsigned folded_range(unsigned count) {
   unsigned x = 0;
   for (unsigned i = 0; i < count; ++i) x = folded(x, i);
   return x;
+}
+
+bool is_set(const char* variable, std::string_view value) {
+  const char* actual = std::getenv(variable);
+  return actual && actual == value;
+}
+bool submits_by_ioctl() {
+  return is_set("GPURT_SUBMIT", "ioctl");
+}
+bool on_a_card() {
+  return !is_set("GPURT_DRIVER", "cpu");
 }
 
 class Streams : public testing::Test {
@@ -90,6 +103,34 @@ TEST_F(Streams, MoreStreamsThanLanes) {
   }
   for (cudaStream_t each : streams) OK(cudaStreamDestroy(each));
   for (int s = 0; s < 80; ++s) EXPECT_EQ(result(s), folded_range(10)) << s;
+}
+
+TEST_F(Streams, StreamThatReleasesManyOthersDoesNotQueueBehindThem) {
+  if (submits_by_ioctl()) GTEST_SKIP() << "by ioctl, each held launch blocks for a second";
+  if (on_a_card()) GTEST_SKIP() << "a card has too few queues for this, with or without gpurt";
+  const auto flag = reinterpret_cast<CUdeviceptr>(words + 100);
+  for (int s = 0; s < 40; ++s) {
+    cudaStream_t held = stream();
+    ASSERT_EQ(cuStreamWaitValue32(held, flag, 1, CU_STREAM_WAIT_VALUE_GEQ), CUDA_SUCCESS);
+    fold(held, words + s, 3);
+  }
+  fold(stream(), words + 100, 1);
+  for (int s = 0; s < 40; ++s) EXPECT_EQ(result(s), 3U) << s;
+}
+
+TEST_F(Streams, LaunchDoesNotWaitForAnotherThreadsCopy) {
+  if (on_a_card()) GTEST_SKIP() << "the vendor's driver makes no such promise";
+  std::binary_semaphore released(0);
+  OK(cudaLaunchHostFunc(
+      nullptr, [](void* s) { static_cast<std::binary_semaphore*>(s)->acquire(); }, &released));
+  const std::jthread copier([this] {
+    unsigned x;
+    EXPECT_EQ(cudaMemcpy(&x, words, sizeof x, cudaMemcpyDeviceToHost), cudaSuccess);
+  });
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  fold(nullptr, words, 9);
+  released.release();
+  EXPECT_EQ(result(), 9U);
 }
 
 TEST_F(Streams, ThreadsLeaveWorkOnTheirOwnStreams) {

@@ -5,7 +5,8 @@
 //                            how many rounds it has done, and when; at the end of input it exits.
 //   tenant fork              the same with plain launches, after forking a child that sleeps on
 //   tenant stray STREAM      launches once, never synchronises, and sleeps until the end of input
-//   tenant fault             the same after a kernel that faults, and a synchronisation
+//   tenant fault             the same after a kernel that faults, and a copy that shows it
+//   tenant held              launches behind a host function that takes 600 ms, and synchronises
 //   tenant rank FILE RANK    meets the other rank 30 times, on device RANK, through the mapped FILE
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -61,7 +62,8 @@ cudaStream_t stream_for(const std::string& form) {
 std::function<void()> launcher(const std::string& form, cudaStream_t stream) {
   int blocks;
   check(cudaDeviceGetAttribute(&blocks, cudaDevAttrMultiProcessorCount, 0));
-  const int iterations = blocks > 64 ? 50000 : 2000;
+  const bool emulated = std::getenv("GPURT_TEST_MODULE") != nullptr;
+  const int iterations = blocks > 64 ? 50000 : emulated ? 100 : 2000;
   unsigned* out = device_buffer();
   if (form == "memset") return [=] { check(cudaMemsetAsync(out, 1, kBufferBytes, stream)); };
   if (form == "copy") {
@@ -145,9 +147,17 @@ int main(int argc, char** argv) {
     fold(stream_for(argv[2]), device_buffer(), 1);
     linger();
   } else if (mode == "fault") {
+    const unsigned* buffer = device_buffer();
     fold(nullptr, nullptr, 1);
-    if (cudaDeviceSynchronize() != cudaErrorIllegalAddress) return 1;
+    if (cudaMemcpy(&argc, buffer, sizeof argc, cudaMemcpyDefault) == cudaSuccess) return 1;
     linger();
+  } else if (mode == "held") {
+    unsigned* buffer = device_buffer();
+    check(cudaLaunchHostFunc(
+        cudaStreamPerThread, [](void*) { usleep(600'000); }, nullptr));
+    std::thread([=] { check(cudaMemsetAsync(buffer + 1, 0, 1, cudaStreamPerThread)); }).join();
+    check(cudaMemsetAsync(buffer, 0, 1, cudaStreamPerThread));
+    check(cudaDeviceSynchronize());
   } else if (mode == "rank" && argc == 4) {
     rank(argv[2], argv[3][0] - '0');
   } else {
