@@ -72,6 +72,7 @@ with open("result", "w") as result:
     json.dump({
         "args": sys.argv[2:], "cwd": os.getcwd(), "uid": os.getuid(), "stdin": sys.stdin.read(),
         "variable": os.environ["odd.name"], "outside": open("../outside").read(),
+        "cpus": len(os.sched_getaffinity(0)),
         "nodes": os.listdir("/dev/gpurt"), "traced": os.path.isdir("/sys/kernel/tracing/events/gpurt"),
     }, result)
 open("../outside", "w").write("changed")
@@ -85,21 +86,40 @@ sys.exit(42)
 """
 
 
-def test_command_runs_as_it_would_here(tmp_path):
+def qemu_that_panics(directory, times):
+    """A PATH whose QEMU shows a kernel's panic that many times, and then works."""
+    qemu = directory / "qemu-system-x86_64"
+    qemu.write_text(f"""#!/bin/bash
+        echo >>"$0.boots"
+        (($(wc -l <"$0.boots") <= {times})) || exec {shutil.which(qemu.name)} "$@"
+        [[ $* =~ id=console,fd=([0-9]+) ]] && echo 'Kernel panic' >&"${{BASH_REMATCH[1]}}"
+    """)
+    qemu.chmod(0o755)
+    return f"{directory}:{os.environ['PATH']}"
+
+
+def test_kernel_that_never_boots_fails_the_run(tmp_path):
+    run = vm("--", "true", env={**os.environ, "PATH": qemu_that_panics(tmp_path, 3)})
+    assert (run.returncode, run.stderr.count("booting again")) == (125, 2)
+    assert "Kernel panic" in run.stderr
+
+
+def test_command_runs_as_it_would_here_after_a_failed_boot(tmp_path):
     cwd = tmp_path / "it's a, dir"
     cwd.mkdir()
     (tmp_path / "outside").write_text("visible")
     args = ["two words", "", "'\"$(x)`y`\\", "line\nbreak", "--", "*", "é"]
     unique = f"socket-{os.getpid()}"
+    env = {**os.environ, "odd.name": "a 'b'\n$c", "PATH": qemu_that_panics(tmp_path, 1)}
     run = vm("--", "/usr/bin/python3", "-c", PROBE, unique, *args, cwd=cwd, text=False,
-             input=b"typed", env={**os.environ, "odd.name": "a 'b'\n$c"})
+             input=b"typed", env=env)
 
     assert run.returncode == 42, run.stderr
     assert run.stdout == bytes(range(256)) * 4096
     assert re.sub(rb"tools/vm/run: .*\n", b"", run.stderr) == b"WARNING: only the command's"
     assert json.loads((cwd / "result").read_text()) == {
         "args": args, "cwd": str(cwd), "uid": 0, "stdin": "typed", "variable": "a 'b'\n$c",
-        "outside": "visible", "nodes": ["control"], "traced": True,
+        "outside": "visible", "cpus": 2, "nodes": ["control"], "traced": True,
     }
     assert (tmp_path / "outside").read_text() == "visible"
     assert not any(Path(directory, unique).exists() for directory in ("/run", "/dev/shm", "/tmp"))
@@ -123,6 +143,7 @@ def test_fault_in_the_kernel_fails_the_run(faulty_module, fault, shown):
     run = vm("--", "busybox", "insmod", faulty_module, f"{fault}=1")
     assert run.returncode == 125
     assert re.search(shown, run.stderr), run.stderr
+    assert run.stderr.count("booting again") < 2
 
 
 def test_two_guests_at_once_and_an_interrupt(tmp_path):

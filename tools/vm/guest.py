@@ -21,7 +21,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernels import Error, Kernel, call
+from kernels import Error, Kernel, call, say
 
 BOOT_MODULES = ["virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay"]
 
@@ -37,6 +37,9 @@ KERNEL_ARGUMENTS = [
     "slub_debug=FZP,kmalloc-* kfence.sample_interval=100",
     # A busy host must not make the guest give up its fast clock, or its timer.
     "tsc=reliable no_timer_check",
+    # QEMU 7.2 may run stale code that another processor has patched, and booting patches much.
+    # `init` starts the others.
+    "maxcpus=1",
     # These only cost time.
     "mitigations=off cryptomgr.notests init_on_alloc=0 audit=0 acpi=noirq lsm=capability",
 ]
@@ -44,8 +47,18 @@ KERNEL_ARGUMENTS = [
 # Reports that do not all end in a panic.
 COMPLAINT = re.compile(rb"WARNING:|\bBUG\b|Oops|Kernel panic|UBSAN:|Call Trace:|detected stall")
 
+# `init` logs this just before it loads the module.
+BOOTED = re.compile(rb".*init: booted\r?\n")
+
+# A fault before that is the emulator's, and is rare; one that comes this often is not.
+BOOT_ATTEMPTS = 3
+
 
 class Timeout(Error):
+    pass
+
+
+class BootFault(Error):
     pass
 
 
@@ -134,12 +147,17 @@ class Relay:
             return int(report[1])
         return None
 
+    def booted(self) -> bool:
+        return bool(BOOTED.search(self.kept["console"]))
+
     def log(self) -> str:
-        return self.kept["console"].decode(errors="replace").replace("\r", "").rstrip()
+        text = BOOTED.sub(b"", self.kept["console"])
+        return text.decode(errors="replace").replace("\r", "").rstrip()
 
     def follow(self, ports: dict[str, socket.socket], timeout_s: float) -> None:
         """Returns when the command has ended or the guest is gone."""
         deadline = time.monotonic() + timeout_s
+        feeding = False
         with selectors.DefaultSelector() as selector:
             for name in [*self.kept, *self.passed]:
                 selector.register(ports[name], selectors.EVENT_READ, name)
@@ -153,10 +171,13 @@ class Relay:
                         self.take(key.data, data)
                     else:
                         selector.unregister(key.fileobj)
+                # Input is kept for the guest that will run the command.
+                if not feeding and self.booted():
+                    threading.Thread(target=feed, args=[ports["stdin"]], daemon=True).start()
+                    feeding = True
 
 
-def run(machine: Machine, initramfs: Path, timeout_s: float) -> int:
-    """Returns the command's exit status, or raises an Error that holds the kernel's log."""
+def boot(machine: Machine, initramfs: Path, timeout_s: float) -> int:
     pairs = {name: socket.socketpair() for name in ["console", *PORTS]}
     fds = {name: pair[1].fileno() for name, pair in pairs.items()}
     ports = {name: pair[0] for name, pair in pairs.items()}
@@ -168,7 +189,6 @@ def run(machine: Machine, initramfs: Path, timeout_s: float) -> int:
         try:
             for pair in pairs.values():
                 pair[1].close()
-            threading.Thread(target=feed, args=[ports["stdin"]], daemon=True).start()
             relay.follow(ports, timeout_s)
         finally:
             qemu.kill()
@@ -176,8 +196,19 @@ def run(machine: Machine, initramfs: Path, timeout_s: float) -> int:
         relay.take("console", data)
 
     if COMPLAINT.search(relay.kept["console"]):
-        raise Error(f"the guest's kernel reported a fault:\n{relay.log()}")
+        fault = Error if relay.booted() else BootFault
+        raise fault(f"the guest's kernel reported a fault:\n{relay.log()}")
     status = relay.status()
     if status is None:
         raise Error(f"the guest failed:\n{relay.log()}\n{qemu_log.read_text()}".rstrip())
     return status
+
+
+def run(machine: Machine, initramfs: Path, timeout_s: float) -> int:
+    """Returns the command's exit status, or raises an Error that holds the kernel's log."""
+    for _ in range(BOOT_ATTEMPTS - 1):
+        try:
+            return boot(machine, initramfs, timeout_s)
+        except BootFault:
+            say("the guest's kernel faulted before gpurt.ko was loaded; booting again")
+    return boot(machine, initramfs, timeout_s)
