@@ -34,18 +34,18 @@ def hog(binary: str, iterations: int, blocks: int, depth: int, warm_up_s: float)
     return Program((str(BUILD / "bench" / binary), "hog", *numbers), warm_up_s)
 
 
-def scenarios(driver: str, warm_up_s: float) -> dict[str, list[tuple[str, Program]]]:
+def scenarios(driver: str, rounds: int, warm_up_s: float) -> dict[str, list[tuple[str, Program]]]:
     """For each scenario, the settings and the program of each tenant."""
     if driver == "cpu":
-        short, long = hog("load", 800, 16, 1, warm_up_s), hog("load", 800, 160, 8, warm_up_s)
+        short, long = hog("load", rounds, 16, 1, warm_up_s), hog("load", rounds, 160, 4, warm_up_s)
         return {
             "sync-long": [("--share 75", short), ("--share 25", long)],
             "long-sync": [("--share 75", long), ("--share 25", short)],
             "cap": [("--cap 50", long)],
         }
-    short = hog("load-static", 800, 4224, 16, warm_up_s)
-    sync = hog("load-static", 800, 4224, 1, warm_up_s)
-    long = hog("load-static", 800, 422400, 4, warm_up_s)
+    short = hog("load-static", rounds, 4224, 16, warm_up_s)
+    sync = hog("load-static", rounds, 4224, 1, warm_up_s)
+    long = hog("load-static", rounds, 422400, 4, warm_up_s)
     train = Program((sys.executable, str(Path(__file__).parent / "torch_load.py"), "train"),
                     6 * warm_up_s)
     return {
@@ -92,12 +92,13 @@ def main() -> None:
     parser.add_argument("driver", choices=["nvidia", "cpu"])
     parser.add_argument("scenario", nargs="*", help="default: all")
     parser.add_argument("--submit", default="gate", choices=["gate", "ioctl"])
+    parser.add_argument("--rounds", type=int, default=800, help="of arithmetic, in each thread")
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--repeat", type=int, default=3)
     parser.add_argument("--warm-up", type=float, default=2, help="seconds that a hog needs to start")
     options = parser.parse_args()
     os.environ["GPURT_DRIVER"] = options.driver
-    known = scenarios(options.driver, options.warm_up)
+    known = scenarios(options.driver, options.rounds, options.warm_up)
     for name in set(options.scenario) - set(known):
         parser.error(f"no scenario {name}; there are {', '.join(known)}")
 
