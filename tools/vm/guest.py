@@ -38,8 +38,8 @@ KERNEL_ARGUMENTS = [
     # A busy host must not make the guest give up its fast clock, or its timer.
     "tsc=reliable no_timer_check",
     # QEMU 7.2 may run stale code that another processor has patched, and booting patches much.
-    # `init` starts the others.
-    "maxcpus=1",
+    # `init` starts the others, so the locks are left as several processors need them.
+    "maxcpus=1 noreplace-smp",
     # These only cost time.
     "mitigations=off cryptomgr.notests init_on_alloc=0 audit=0 acpi=noirq lsm=capability",
 ]
