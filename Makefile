@@ -27,7 +27,8 @@ PYTHON ?= /usr/bin/python3
 
 CFLAGS ?= -O2 -g1
 CXXFLAGS ?= -O2 -g1
-WARNINGS := -Wall -Wextra -Werror
+# A warning of some newer compiler must not stop a user, so only WERROR=1 makes it an error.
+WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
 COMMON_FLAGS = $(WARNINGS) -fPIC -fvisibility=hidden -pthread -Iinclude -Ikmod -Ilibgpurt -I$(O)/gen \
 	$(CUDA_FLAGS) -DGPURT_VERSION='"$(VERSION)"'
 

@@ -47,7 +47,7 @@ def scenarios(driver: str, rounds: int, warm_up_s: float) -> dict[str, list[tupl
     sync = hog("load-static", rounds, 4224, 1, warm_up_s)
     long = hog("load-static", rounds, 422400, 4, warm_up_s)
     train = Program((sys.executable, str(Path(__file__).parent / "torch_load.py"), "train"),
-                    6 * warm_up_s)
+                    10 * warm_up_s)
     return {
         "alone": [("--share 100", short)],
         "short-short": [("--share 75", short), ("--share 25", short)],
