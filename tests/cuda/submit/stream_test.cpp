@@ -135,9 +135,9 @@ TEST_F(Streams, LaunchDoesNotWaitForAnotherThreadsCopy) {
 
 TEST_F(Streams, ThreadsLeaveWorkOnTheirOwnStreams) {
   for (int wave = 0; wave < 3; ++wave) {
-    std::vector<std::jthread> threads;
+    std::array<std::jthread, 4> threads;
     for (int t = 0; t < 4; ++t) {
-      threads.emplace_back([x = words + 4L * wave + t] {
+      threads[t] = std::jthread([x = words + 4L * wave + t] {
         for (unsigned i = 0; i < 200; ++i) fold(cudaStreamPerThread, x, i);
       });
     }
