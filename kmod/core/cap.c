@@ -10,18 +10,23 @@
 /* The bucket's size: a cap can be passed by one point over a second. */
 #define FULL		((s64)(10 * NSEC_PER_MSEC * TOKENS_PER_NS))
 
+/* It grows while the flow waits for its turn, or long turns of others would cost it its cap. */
+#define FULL_WAITING	(2 * FULL)
+
 /* A throttled flow resumes with this much, so that its turns are worth a hand-over. */
 #define RESUME		((s64)(4 * NSEC_PER_MSEC * TOKENS_PER_NS))
 
 /* Refills up to @now, then drains @ns. */
 void gpurt_cap_charge(struct gpurt_flow *flow, u64 ns, u64 now)
 {
+	s64 full = flow->eligible ? FULL_WAITING : FULL;
+
 	if (!flow->cap)
 		return;
 	flow->tokens += (s64)((now - flow->refilled_ns) * flow->cap) - (s64)(ns * TOKENS_PER_NS);
 	flow->refilled_ns = now;
-	if (flow->tokens > FULL)
-		flow->tokens = FULL;
+	if (flow->tokens > full)
+		flow->tokens = full;
 	flow->throttled = flow->tokens < (flow->throttled ? RESUME : 1);
 }
 

@@ -115,6 +115,16 @@ TEST_P(Fair, CapHoldsOverEverySecond) {
   EXPECT_NEAR((capped.charged() - before) / 1ms, 5000, 5);
 }
 
+TEST_P(Fair, CapsHoldForShortAndLongKernels) {
+  Tenant& brief = rig.tenant({{kCap, 30}, {kShare, 30}}, program(115us));
+  Tenant& lengthy = rig.tenant({{kCap, 70}, {kShare, 70}}, program(11ms));
+  EXPECT_NEAR(rig.percent(brief, 20s), 30, 1);
+  EXPECT_NEAR(rig.percent(lengthy, 20s), 70, 1);
+  rig.kill(brief);
+  ASSERT_EQ(rig.set(*lengthy.context.vgpu, {{kCap, 50}}), 0);
+  EXPECT_NEAR(rig.percent(lengthy, 20s), 50, 0.2);
+}
+
 TEST_P(Fair, WhatACapLeavesGoesToLowerPriorities) {
   Tenant& capped = rig.tenant({{kCap, 30}, {kPriority, 5}}, program(500us));
   Tenant& rest = rig.tenant({}, program(150us));
