@@ -69,6 +69,29 @@ def test_call_that_the_driver_lacks_is_named(gpurt):
     assert "cuGLInit is not supported by the cpu driver" in result.stderr
 
 
+UNKNOWN_DRIVER = """
+static int new_version(void) { return 0; }
+int cuDriverGetVersion(int *version) { *version = 99000; return 0; }
+int cuGetProcAddress_v2(const char *name, void **function) { *function = new_version; return 0; }
+"""
+CALLER = """
+import ctypes
+cuda, version, function = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.CFUNCTYPE(ctypes.c_int)()
+print(cuda.cuDriverGetVersion(ctypes.byref(version)), version.value)
+for name in b"cuDeviceGetName", b"cuMemAlloc", b"cuLaunchKernel":
+    cuda.cuGetProcAddress_v2(name, ctypes.byref(function), 99000, 0, None)
+    print(function())
+"""
+
+
+def test_unknown_driver_works_but_for_unknown_ways_to_submit_or_allocate(tmp_path):
+    output("gcc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1", input=UNKNOWN_DRIVER)
+    env = {"LD_LIBRARY_PATH": f"{BUILD}/lib:{tmp_path}", "GPURT_DRIVER": "nvidia"}
+    result = subprocess.run([sys.executable, "-c", CALLER], env=env, capture_output=True, text=True)
+    assert result.stdout.split() == ["0", "99000", "0", "801", "801"], result.stderr
+    assert "newer than the headers" in result.stderr
+
+
 @pytest.mark.parametrize("variable", ["GPURT_VGPU", "GPURT_SUBMIT", "GPURT_DRIVER"])
 def test_bad_variable_is_named(gpurt, variable):
     result = gpurt("run", "--", "env", f"{variable}=typo", *HOG, check=False)
