@@ -43,6 +43,7 @@ class Gpurt:
     def __enter__(self):
         if USE_MODULE:
             del self.env["GPURT_SOCKET"]
+            self.env["GPURT_TEST_MODULE"] = "1"  # so that tenants size their kernels for a guest
         else:
             self.start_daemon()
         return self
