@@ -29,6 +29,7 @@
 #define GPURT_NAME_SIZE		64
 #define GPURT_UUID_SIZE		16
 #define GPURT_NOTICE_SIZE	192
+#define GPURT_CGROUP_SIZE	256
 
 /* The value of a setting that is not set. */
 #define GPURT_NONE		(~0ULL)
@@ -82,14 +83,17 @@ enum gpurt_setting {
 #define GPURT_MAX_TIME_NS	3600000000000ULL
 
 /**
- * enum gpurt_param - a device's parameters. Times are nanoseconds from 10 us to 1 s.
- *	GPURT_NONE restores the default of any
+ * enum gpurt_param - a device's parameters. Times are nanoseconds, from 10 us to 1 s unless
+ *	stated. GPURT_NONE restores the default of any
  * @GPURT_PARAM_SLICE: length of a slice while a higher priority is attached
  * @GPURT_PARAM_QUANTUM: how far a holder may get ahead of its share before it yields
  * @GPURT_PARAM_LINGER: how long an engine is kept for a holder that has just gone idle
  * @GPURT_PARAM_QUEUES: 2 schedules kernels and copies apart, and 1 as one engine
  * @GPURT_PARAM_LOOK_AHEAD: 1 keeps an engine free for a higher priority's next release,
  *	and 0 does not
+ * @GPURT_PARAM_WATCHDOG: how long a slice may be overdue before it counts as hung, from
+ *	100 ms to an hour
+ * @GPURT_PARAM_WATCHDOG_KILL: 1 kills the process of a hung slice, and 0 only reports it
  * @GPURT_NR_PARAMS: how many this header knows
  * @GPURT_PARAM_POLICY: the first of the policy's own, which &struct gpurt_policy_get
  *	describes. A change of policy resets them.
@@ -100,6 +104,8 @@ enum gpurt_param {
 	GPURT_PARAM_LINGER,
 	GPURT_PARAM_QUEUES,
 	GPURT_PARAM_LOOK_AHEAD,
+	GPURT_PARAM_WATCHDOG,
+	GPURT_PARAM_WATCHDOG_KILL,
 	GPURT_NR_PARAMS,
 	GPURT_PARAM_POLICY = 23
 };
@@ -118,6 +124,7 @@ enum gpurt_param {
  * @GPURT_COUNTER_MISSED: those that ended after their deadline
  * @GPURT_COUNTER_RESPONSE_NS: the sum of their times from release to end
  * @GPURT_COUNTER_MAX_RESPONSE_NS: the longest of those
+ * @GPURT_COUNTER_HUNG: times that the watchdog found a slice hung
  * @GPURT_NR_COUNTERS: how many this header knows
  */
 enum gpurt_counter {
@@ -131,6 +138,7 @@ enum gpurt_counter {
 	GPURT_COUNTER_MISSED,
 	GPURT_COUNTER_RESPONSE_NS,
 	GPURT_COUNTER_MAX_RESPONSE_NS,
+	GPURT_COUNTER_HUNG,
 	GPURT_NR_COUNTERS
 };
 
@@ -221,6 +229,8 @@ struct gpurt_control {
  * @max_devices: out: limit on devices
  * @max_vgpus: out: limit on vGPUs, the default ones included
  * @max_contexts: out: limit on the contexts of one device
+ * @max_user_contexts: out: limit on those of them that one user has, unless that is root
+ * @max_arg_size: out: GPURT_MAX_ARG_SIZE
  */
 struct gpurt_info {
 	__u64 features;
@@ -228,6 +238,8 @@ struct gpurt_info {
 	__u32 max_devices;
 	__u32 max_vgpus;
 	__u32 max_contexts;
+	__u32 max_user_contexts;
+	__u32 max_arg_size;
 };
 
 /**
@@ -327,30 +339,42 @@ struct gpurt_device_set {
 #define GPURT_VGPU_TRANSIENT	(1U << 0)
 /* It is its device's default, which everyone may use. Reported only. */
 #define GPURT_VGPU_DEFAULT	(1U << 1)
+/* A configuration file declares it. The arbiter only keeps the mark. */
+#define GPURT_VGPU_DECLARED	(1U << 2)
 
 /**
  * struct gpurt_vgpu_create - create a vGPU
  * @name: letters, digits, '.', '_' and '-', starting with a letter or digit; not
  *	"control", and not starting with "default."
  * @device: its device's index
- * @flags: GPURT_VGPU_TRANSIENT or zero
+ * @flags: any of GPURT_VGPU_TRANSIENT and GPURT_VGPU_DECLARED
  * @settings: those that differ from the default, by &enum gpurt_setting
+ * @cgroup: binds the processes in this cgroup and beneath it, or is empty. It is a path from
+ *	the root of the v2 hierarchy, in printable ASCII: one or more of "/NAME", where no NAME
+ *	is empty, "." or "..". It need not exist.
  */
 struct gpurt_vgpu_create {
 	char name[GPURT_NAME_SIZE];
 	__u32 device;
 	__u32 flags;
 	struct gpurt_values settings;
+	char cgroup[GPURT_CGROUP_SIZE];
 };
 
 /**
  * struct gpurt_vgpu_set - change a vGPU's settings, all of them or none
  * @name: which vGPU
  * @settings: those to change, by &enum gpurt_setting
+ * @cgroup: as in &struct gpurt_vgpu_create; or "none" to end a binding; or empty to keep it
+ * @flags: GPURT_VGPU_DECLARED to add that mark, or zero
+ * @pad: zero
  */
 struct gpurt_vgpu_set {
 	char name[GPURT_NAME_SIZE];
 	struct gpurt_values settings;
+	char cgroup[GPURT_CGROUP_SIZE];
+	__u32 flags;
+	__u32 pad;
 };
 
 /**
@@ -375,6 +399,7 @@ struct gpurt_vgpu_name {
  * @nr_contexts: out: contexts attached
  * @settings: out: by &enum gpurt_setting
  * @counters: out: by &enum gpurt_counter; they include contexts that are gone
+ * @cgroup: out: the cgroup that is bound to it, or empty
  */
 struct gpurt_vgpu_get {
 	char name[GPURT_NAME_SIZE];
@@ -385,6 +410,7 @@ struct gpurt_vgpu_get {
 	__u32 nr_contexts;
 	struct gpurt_values settings;
 	struct gpurt_values counters;
+	char cgroup[GPURT_CGROUP_SIZE];
 };
 
 /**
@@ -393,8 +419,11 @@ struct gpurt_vgpu_get {
  *	NAME.INDEX, where INDEX is a device's.
  * @device: the device's index
  * @pad: zero
- * @name: out: the first of @wanted that is on the device, else the one that the caller's
- *	user is bound to, else the default
+ * @name: out: the caller's vGPU on the device
+ *
+ * The caller's vGPUs are the first of these that exist on any device: those of the nearest
+ * cgroup around it that has some; those in @wanted; those of its user; the default ones.
+ * The command fails with ENXIO if none of them is on @device.
  */
 struct gpurt_vgpu_resolve {
 	char wanted[8 * GPURT_NAME_SIZE];
@@ -557,6 +586,7 @@ struct gpurt_job {
  * @GPURT_TRACE_RUNNING: it was running when some tracer started
  * @GPURT_TRACE_WAITING: it was waiting then
  * @GPURT_TRACE_POLICY_FAULT: of no context: the default replaces the policy that is named
+ * @GPURT_TRACE_HUNG: the watchdog has found a slice hung
  */
 enum gpurt_trace_kind {
 	GPURT_TRACE_RELEASE,
@@ -571,6 +601,7 @@ enum gpurt_trace_kind {
 	GPURT_TRACE_RUNNING,
 	GPURT_TRACE_WAITING,
 	GPURT_TRACE_POLICY_FAULT,
+	GPURT_TRACE_HUNG,
 };
 
 /**

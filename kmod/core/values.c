@@ -28,6 +28,10 @@ const struct gpurt_value_spec gpurt_param_specs[GPURT_NR_PARAMS] = {
 	[GPURT_PARAM_LINGER]	= DURATION("linger_ns", 500),
 	[GPURT_PARAM_QUEUES]	= { "queues", 1, GPURT_NR_ENGINES, GPURT_NR_ENGINES },
 	[GPURT_PARAM_LOOK_AHEAD] = { "look_ahead", 0, 1, 1 },
+	/* The first launch of a long kernel is overdue too. Few take this long. */
+	[GPURT_PARAM_WATCHDOG]	= { "watchdog_ns", 100 * NSEC_PER_MSEC, GPURT_MAX_TIME_NS,
+				    10ULL * NSEC_PER_SEC },
+	[GPURT_PARAM_WATCHDOG_KILL] = { "watchdog_kill", 0, 1, 0 },
 };
 
 static const char *const counter_names[GPURT_NR_COUNTERS] = {
@@ -41,6 +45,7 @@ static const char *const counter_names[GPURT_NR_COUNTERS] = {
 	[GPURT_COUNTER_MISSED]		= "missed",
 	[GPURT_COUNTER_RESPONSE_NS]	= "response_time_ns",
 	[GPURT_COUNTER_MAX_RESPONSE_NS]	= "max_response_ns",
+	[GPURT_COUNTER_HUNG]		= "hung",
 };
 
 static const char *const state_names[] = {

@@ -40,7 +40,8 @@ constexpr Field kCounterFields[] = {{"gpu_time_ns", GPURT_COUNTER_COMPUTE_NS},
                                     {"jobs", GPURT_COUNTER_JOBS},
                                     {"missed", GPURT_COUNTER_MISSED},
                                     {"response_time_ns", GPURT_COUNTER_RESPONSE_NS},
-                                    {"max_response_ns", GPURT_COUNTER_MAX_RESPONSE_NS}};
+                                    {"max_response_ns", GPURT_COUNTER_MAX_RESPONSE_NS},
+                                    {"hung", GPURT_COUNTER_HUNG}};
 static_assert(std::size(kCounterFields) == GPURT_NR_COUNTERS);
 
 Json number_or_null(std::optional<uint64_t> value) {
