@@ -12,9 +12,11 @@
 #include <fstream>
 
 #include "arbiter/query.h"
+#include "arbiter/socket.h"
 #include "commands.h"
 #include "common/system.h"
 #include "layout.h"
+#include "loader.h"
 #include "probe.h"
 #include "session.h"
 #include "text.h"
@@ -61,6 +63,7 @@ class Examination {
  public:
   Examination() {
     guarded("install", &Examination::check_installation);
+    guarded("loader", &Examination::check_loader);
     guarded("driver", &Examination::check_driver);
     guarded("GPUs", &Examination::check_devices);
     guarded("module", &Examination::check_module);
@@ -77,6 +80,7 @@ class Examination {
   void report(Grade grade, const std::string& finding, const std::string& advice = "");
 
   void check_installation();
+  void check_loader();
   void check_driver();
   void check_devices();
   void check_module();
@@ -114,6 +118,27 @@ void Examination::check_installation() {
   if (!exists(installed("bin/gpurtd")))
     fail("{} is missing; run make, or install gpurt again", installed("bin/gpurtd"));
   report(Grade::kOk, formatted("gpurt {} in {}", GPURT_VERSION, installed("")));
+}
+
+void Examination::check_loader() {
+  const std::string directory = enabled_directory();
+  if (directory.empty()) {
+    const bool managed = node_is_managed();
+    return report(managed ? Grade::kGap : Grade::kOk,
+                  "not enabled; only programs under 'gpurt run' are managed",
+                  managed ? "To manage the others too, run as root: gpurt enable." : "");
+  }
+  const std::string chosen = resolve_library("libcuda.so.1");
+  if (!same_file(chosen, directory + "/libcuda.so.1")) {
+    return report(Grade::kGap,
+                  formatted("enabled for {}, but programs load {}", directory,
+                            chosen.empty() ? "no libcuda.so.1" : chosen),
+                  "Run as root: gpurt enable.");
+  }
+  if (same_file(directory, installed("lib")))
+    return report(Grade::kOk, "enabled; programs load " + chosen);
+  report(Grade::kGap, "enabled, but for another installation: programs load " + chosen,
+         "To use this one, run as root: gpurt enable.");
 }
 
 void Examination::check_driver() {
@@ -155,8 +180,13 @@ void Examination::check_devices() {
 }
 
 void Examination::check_module() {
-  if (module_loaded_ && exists("/dev/gpurt/control"))
-    return report(Grade::kOk, "gpurt.ko is loaded");
+  const bool system_daemon = exists(arbiter::kSystemSocket);
+  if (module_loaded_ && exists("/dev/gpurt/control")) {
+    if (!system_daemon) return report(Grade::kOk, "gpurt.ko is loaded");
+    return report(Grade::kGap, "gpurt.ko is loaded, and the system's daemon is still there",
+                  "Each sees only its own programs. Once the daemon's have ended, run as root: "
+                  "systemctl restart gpurt.");
+  }
   if (module_loaded_) {
     return report(Grade::kGap, "gpurt.ko is loaded, but /dev/gpurt/control is missing",
                   "In a container, mount the host's /dev/gpurt to use it.");
@@ -170,13 +200,22 @@ void Examination::check_module() {
   for (std::string line; std::getline(index, line);)
     in_index |= line.find("/gpurt.ko") != std::string::npos;
 
-  std::string advice = "Load it as root: modprobe gpurt.";
-  if (!in_index) {
-    advice = formatted(
-        "To use it, {}build it with make, and load it as root with insmod.",
-        exists(modules + "/build") ? "" : formatted("install linux-headers-{}, ", system.release));
+  const std::string load = system_daemon ? "systemctl restart gpurt" : "modprobe gpurt";
+  const std::string headers =
+      exists(modules + "/build") ? "" : formatted("install linux-headers-{}, ", system.release);
+  std::string state = "is not loaded";
+  std::string advice = formatted("Load it as root: {}.", load);
+  if (!in_index && exists("/var/lib/dkms/gpurt")) {
+    state = formatted("is not built for Linux {}", system.release);
+    advice = formatted("To use it, {}run as root: dkms autoinstall && {}.", headers, load);
+  } else if (!in_index) {
+    advice = formatted("To use it, {}install gpurt-dkms, or build it with make and use insmod.",
+                       headers);
   }
-  report(Grade::kGap, "gpurt.ko is not loaded; a daemon arbitrates instead", advice);
+  report(Grade::kGap,
+         formatted("gpurt.ko {}; {} arbitrates instead", state,
+                   system_daemon ? "the system's daemon" : "a daemon"),
+         advice);
 }
 
 void Examination::check_secure_boot() {
@@ -190,8 +229,8 @@ void Examination::check_secure_boot() {
   if (enforced) finding += "; the kernel loads only signed modules";
   if (module_loaded_ || !(on || enforced)) return report(Grade::kOk, finding);
   report(Grade::kGap, finding,
-         "Sign gpurt.ko with the kernel's scripts/sign-file, and enrol the key with mokutil "
-         "--import. The daemon needs neither.");
+         "Enrol the key that DKMS signs gpurt.ko with: mokutil --import /var/lib/dkms/mok.pub, "
+         "or on Ubuntu /var/lib/shim-signed/mok/MOK.der. The daemon needs none.");
 }
 
 void Examination::check_daemon() {
@@ -200,7 +239,8 @@ void Examination::check_daemon() {
     return report(
         Grade::kFault,
         formatted("none is running, and {} rules out a private one", kSystemConfiguration),
-        "As root, load the module or start the system's gpurtd.");
+        "Run as root: systemctl restart gpurt. Without systemd, load the module or start gpurtd "
+        "--system, and run gpurt apply.");
   }
   if (!arbiter_) return report(Grade::kOk, "none is running; gpurt starts yours when it is needed");
   const bool module = arbiter_->address.kind == arbiter::Address::Kind::kModule;

@@ -53,6 +53,7 @@ CommandLine::CommandLine() {
     CLI::App& app = *app_.add_subcommand(subcommand.name, subcommand.description);
     app.preparse_callback([this, &subcommand](size_t) { chosen_ = &subcommand; });
     app.prefix_command(subcommand.command)->footer(subcommand.footer);
+    if (subcommand.description.empty()) app.group("");  // leaves it out of the help
     for (const Option& option : subcommand.options) add_option(app, option);
   }
 }
