@@ -26,6 +26,8 @@ void gpurt_arbiter_info(struct gpurt_info *arg)
 		.max_devices = GPURT_MAX_DEVICES,
 		.max_vgpus = GPURT_MAX_VGPUS,
 		.max_contexts = GPURT_MAX_CONTEXTS,
+		.max_user_contexts = GPURT_MAX_USER_CONTEXTS,
+		.max_arg_size = GPURT_MAX_ARG_SIZE,
 	};
 }
 
@@ -92,61 +94,4 @@ int gpurt_context_select(const struct gpurt_arbiter *arb, const struct gpurt_con
 		}
 	}
 	return -ESRCH;
-}
-
-/* The oldest vGPU of @dev that is bound to @uid, or else its default. */
-struct gpurt_vgpu *gpurt_vgpu_bound(const struct gpurt_device *dev, u32 uid)
-{
-	struct gpurt_vgpu *vgpu, *fallback = NULL;
-
-	list_for_each_entry(vgpu, &dev->vgpus, device_node) {
-		if (vgpu->settings[GPURT_SETTING_USER] == uid)
-			return vgpu;
-		if (vgpu->flags & GPURT_VGPU_DEFAULT)
-			fallback = vgpu;
-	}
-	return fallback;
-}
-
-/* Whether the first @len bytes of @name stand for @vgpu: as its name, or as its family's. */
-static bool stands_for(const char *name, size_t len, const struct gpurt_vgpu *vgpu)
-{
-	char suffix[12];
-
-	if (strncmp(vgpu->name, name, len) != 0)
-		return false;
-	snprintf(suffix, sizeof(suffix), ".%u", vgpu->device->index);
-	return !vgpu->name[len] || !strcmp(vgpu->name + len, suffix);
-}
-
-int gpurt_vgpu_resolve(const struct gpurt_arbiter *arb, struct gpurt_vgpu_resolve *arg, u32 uid)
-{
-	struct gpurt_vgpu *vgpu, *found = NULL;
-	const char *name = arg->wanted;
-	struct gpurt_device *dev;
-	int err;
-
-	if (arg->pad || !gpurt_terminated(arg->wanted, sizeof(arg->wanted)))
-		return -EINVAL;
-	err = gpurt_device_find(arb, arg->device, &dev);
-	if (err)
-		return err;
-
-	while (*name) {
-		size_t len = strcspn(name, ",");
-		bool known = false;
-
-		list_for_each_entry(vgpu, &arb->vgpus, arbiter_node) {
-			if (!stands_for(name, len, vgpu))
-				continue;
-			known = true;
-			if (!found && vgpu->device == dev)
-				found = vgpu;
-		}
-		if (!known)
-			return -ENOENT;
-		name += len + !!name[len];
-	}
-	gpurt_copy_name(arg->name, (found ?: gpurt_vgpu_bound(dev, uid))->name);
-	return 0;
 }

@@ -5,20 +5,20 @@
 static_assert(sizeof(struct gpurt_control) <= GPURT_CONTROL_SIZE, "the control page is full");
 
 int gpurt_context_init(struct gpurt_context *ctx, struct gpurt_vgpu *vgpu,
-		       const struct gpurt_attach *arg, u32 pid, u32 uid)
+		       const struct gpurt_attach *arg, const struct gpurt_caller *caller)
 {
+	int err;
+
 	if ((arg->flags & ~GPURT_ATTACH_GATE) || (!arg->flags && arg->control_fd))
 		return -EINVAL;
-	/* Everyone may open the default vGPU, but it is no way out of a binding. */
-	if ((vgpu->flags & GPURT_VGPU_DEFAULT) && gpurt_vgpu_bound(vgpu->device, uid) != vgpu)
-		return -EACCES;
-	if (vgpu->device->nr_contexts == vgpu->device->arbiter->max_contexts)
-		return -ENOSPC;
+	err = gpurt_vgpu_check_join(vgpu, caller);
+	if (err)
+		return err;
 
 	memset(ctx, 0, sizeof(*ctx));
 	ctx->vgpu = vgpu;
-	ctx->pid = pid;
-	ctx->uid = uid;
+	ctx->pid = caller->pid;
+	ctx->uid = caller->uid;
 	ctx->flags = arg->flags;
 	return 0;
 }

@@ -28,6 +28,7 @@
 #define GPURT_MAX_POLICIES	32
 #define GPURT_MAX_VGPUS		1024
 #define GPURT_MAX_CONTEXTS	1024	/* on one device */
+#define GPURT_MAX_USER_CONTEXTS	256	/* of those, for one user other than root */
 
 /* The core's and then the policy's. */
 #define GPURT_PARAM_SLOTS	(GPURT_PARAM_POLICY + GPURT_POLICY_PARAMS)
@@ -70,6 +71,7 @@ struct gpurt_arbiter {
  * @GPURT_EVENT_RELEASE: a job is released; the engine's entity says when, and when it is due
  * @GPURT_EVENT_END: a task has marked the end of a job
  * @GPURT_EVENT_MISS: that was after its deadline
+ * @GPURT_EVENT_HUNG: an overdue slice has run for the watchdog's time
  */
 enum gpurt_event {
 	GPURT_EVENT_ARRIVE,
@@ -81,6 +83,7 @@ enum gpurt_event {
 	GPURT_EVENT_RELEASE,
 	GPURT_EVENT_END,
 	GPURT_EVENT_MISS,
+	GPURT_EVENT_HUNG,
 };
 
 /**
@@ -97,6 +100,25 @@ struct gpurt_host {
 
 	/** @policy_failed: Optional. The default is about to replace @dev's policy, for @why. */
 	void (*policy_failed)(struct gpurt_device *dev, const char *why);
+
+	/** @task_stopped: Optional. Whether a signal, a debugger or a freezer holds the process. */
+	bool (*task_stopped)(struct gpurt_context *ctx);
+
+	/** @task_kill: Optional. Kill @ctx's process, if the user who attached could. */
+	void (*task_kill)(struct gpurt_context *ctx);
+};
+
+/**
+ * struct gpurt_caller - who asks
+ * @pid: its process
+ * @uid: its effective user
+ * @cgroup: as much as fits of its path in the v2 hierarchy, or empty. That is a byte more than
+ *	can be bound, which tells a child of that cgroup from a sibling with a longer name.
+ */
+struct gpurt_caller {
+	u32 pid;
+	u32 uid;
+	char cgroup[GPURT_CGROUP_SIZE + 1];
 };
 
 /**
@@ -108,7 +130,7 @@ struct gpurt_host {
  * @memory_bytes: its memory
  * @policy: [D] picks the next vGPU
  * @params: [D] by &enum gpurt_param
- * @vgpus: [A+D] its vGPUs
+ * @vgpus: [A+D] its vGPUs, the default one first
  * @nr_contexts: [A+D] contexts on all of them
  * @short_slices: [D] some of them may have to give way at any moment
  * @engines: [D] by &enum gpurt_engine_id
@@ -134,9 +156,10 @@ struct gpurt_device {
  * @device_node: [A+D] in &gpurt_device.vgpus
  * @id: never used again; zero until it is added
  * @name: unique in the arbiter
- * @flags: GPURT_VGPU_*
+ * @flags: [A+D] GPURT_VGPU_*
  * @creator: the user who created it
  * @settings: [A+D] by &enum gpurt_setting
+ * @cgroup: [A+D] the path that is bound to it, or empty
  * @contexts: [A+D] by rising id
  * @nr_contexts: [A+D] how many there are
  * @marks_jobs: [D] one of them has marked a job, so releases are not inferred
@@ -152,6 +175,7 @@ struct gpurt_vgpu {
 	u32 flags;
 	u32 creator;
 	u64 settings[GPURT_NR_SETTINGS];
+	char cgroup[GPURT_CGROUP_SIZE];
 	struct list_head contexts;
 	u32 nr_contexts;
 	bool marks_jobs;
@@ -168,6 +192,7 @@ struct gpurt_vgpu {
  * @uid: its user
  * @flags: GPURT_ATTACH_*
  * @between_jobs: [D] the last thing that it marked was the end of a job
+ * @killed: [D] the watchdog has asked the host to kill its process
  * @counters: [D] by &enum gpurt_counter
  * @queues: [D] by &enum gpurt_engine_id
  */
@@ -179,6 +204,7 @@ struct gpurt_context {
 	u32 uid;
 	u32 flags;
 	bool between_jobs;
+	bool killed;
 	u64 counters[GPURT_NR_COUNTERS];
 	struct gpurt_queue queues[GPURT_NR_ENGINES];
 };
@@ -206,7 +232,14 @@ int gpurt_vgpu_select(const struct gpurt_arbiter *arb, const struct gpurt_vgpu_g
 /* The context that GPURT_IOC_CONTEXT_GET asks for: ENOENT for the vGPU, ESRCH past the last. */
 int gpurt_context_select(const struct gpurt_arbiter *arb, const struct gpurt_context_get *arg,
 			 struct gpurt_context **ctx);
-int gpurt_vgpu_resolve(const struct gpurt_arbiter *arb, struct gpurt_vgpu_resolve *arg, u32 uid);
+
+/* access.c. All need [A]. */
+int gpurt_vgpu_resolve(const struct gpurt_arbiter *arb, struct gpurt_vgpu_resolve *arg,
+		       const struct gpurt_caller *caller);
+/* Who may open @vgpu, as a file's owner, group and mode... */
+void gpurt_vgpu_access(const struct gpurt_vgpu *vgpu, u32 *uid, u32 *gid, u32 *mode);
+/* ...besides those for whom this holds. */
+bool gpurt_vgpu_binds_cgroup(const struct gpurt_vgpu *vgpu, const struct gpurt_caller *caller);
 
 /* policy.c. [A] EINVAL for a bad name, flag or parameter, or no pick; EEXIST; ENOSPC. */
 int gpurt_policy_register(struct gpurt_arbiter *arb, const struct gpurt_policy *policy);
@@ -247,18 +280,16 @@ int gpurt_vgpu_add(struct gpurt_vgpu *vgpu);
 /* [A+D] EBUSY while it has contexts, EPERM for a default vGPU. */
 int gpurt_vgpu_remove(struct gpurt_vgpu *vgpu);
 /* [A+D] Like init, EDOM for a budget that its period or deadline cannot hold; EBUSY like add. */
-int gpurt_vgpu_set(struct gpurt_vgpu *vgpu, const struct gpurt_values *settings, u64 now);
+int gpurt_vgpu_set(struct gpurt_vgpu *vgpu, const struct gpurt_vgpu_set *arg, u64 now);
 /* [D] */
 void gpurt_vgpu_get(const struct gpurt_vgpu *vgpu, struct gpurt_vgpu_get *arg);
-/* [A] Who may use it, as a file's owner, group and mode. */
-void gpurt_vgpu_access(const struct gpurt_vgpu *vgpu, u32 *uid, u32 *gid, u32 *mode);
 
 /*
  * context.c. Every context has a control page, valid until it is removed: the client's with
  * GPURT_ATTACH_GATE, and otherwise a zeroed one that the host keeps to itself.
  */
 int gpurt_context_init(struct gpurt_context *ctx, struct gpurt_vgpu *vgpu,
-		       const struct gpurt_attach *arg, u32 pid, u32 uid);
+		       const struct gpurt_attach *arg, const struct gpurt_caller *caller);
 /* [A+D] Sets @ctx->id. */
 void gpurt_context_add(struct gpurt_context *ctx, struct gpurt_control *control, u64 now);
 /* [A+D] Closes its gates and returns its memory. */

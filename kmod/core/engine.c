@@ -118,9 +118,10 @@ static u64 settle(struct gpurt_queue *queue, u64 now)
 	next = gpurt_poll_next(queue, now);
 	if (holding && !flow->throttled)
 		next = min(next, gpurt_flow_next_change(flow, now));
-	if (sight->overdue)
-		next = min(next, flow->rescue_ns);
-	return next;
+	if (!sight->overdue)
+		return next;
+	next = min(next, flow->rescue_ns);
+	return min(next, gpurt_watchdog_check(queue, now));
 }
 
 u64 gpurt_engine_run(struct gpurt_engine *engine, u64 now)

@@ -58,6 +58,18 @@ struct gpurt_sight {
 };
 
 /**
+ * struct gpurt_watchdog - what is known of a queue's process while a slice is overdue
+ * @looked_ns: when the host was last asked whether it is stopped
+ * @stopped_ns: when it last was
+ * @reported_ns: the &gpurt_sight.stuck_ns of the last slice that counted as hung
+ */
+struct gpurt_watchdog {
+	u64 looked_ns;
+	u64 stopped_ns;
+	u64 reported_ns;
+};
+
+/**
  * struct gpurt_queue - a context on an engine
  * @place: in &gpurt_flow.queues while it wants the engine
  * @service_ns: time received, which orders the queues of a flow
@@ -83,6 +95,7 @@ struct gpurt_sight {
  * @linger_end_ns: when lingering or dozing ends
  * @gaps_ns: its last two idle gaps
  * @drain_end_ns: behind closed gates, anything that runs later than this is overdue
+ * @watchdog: for a slice that stays overdue
  * @slice_us: the slice length asked of it
  * @nr_lanes: lanes in use
  * @lanes: the lanes
@@ -112,6 +125,7 @@ struct gpurt_queue {
 	u64 linger_end_ns;
 	u64 gaps_ns[2];
 	u64 drain_end_ns;
+	struct gpurt_watchdog watchdog;
 	u32 slice_us;
 	u32 nr_lanes;
 	struct gpurt_lane lanes[GPURT_LANES];

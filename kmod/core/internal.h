@@ -4,6 +4,7 @@
 #define GPURT_CORE_INTERNAL_H
 
 #include "core.h"
+#include "values.h"
 
 static inline bool gpurt_after(u32 a, u32 b)
 {
@@ -16,10 +17,15 @@ static inline bool gpurt_terminated(const char *string, size_t size)
 }
 
 /* Fills the whole of @to, so that nothing stale leaves with it. */
+static inline void gpurt_copy_string(char *to, const char *from, size_t size)
+{
+	memset(to, 0, size);
+	memcpy(to, from, strnlen(from, size - 1));
+}
+
 static inline void gpurt_copy_name(char to[GPURT_NAME_SIZE], const char *from)
 {
-	memset(to, 0, GPURT_NAME_SIZE);
-	memcpy(to, from, strnlen(from, GPURT_NAME_SIZE - 1));
+	gpurt_copy_string(to, from, GPURT_NAME_SIZE);
 }
 
 static inline bool gpurt_arbitrated(const struct gpurt_engine *engine)
@@ -64,15 +70,15 @@ static inline void gpurt_count(struct gpurt_context *ctx, enum gpurt_counter cou
 }
 
 /* values.c. A table ends after @count entries; one without a name is not in use. */
-extern const struct gpurt_value_spec gpurt_setting_specs[], gpurt_param_specs[];
 void gpurt_values_reset(u64 *values, const struct gpurt_value_spec *specs, u32 count);
 u64 gpurt_values_known(const struct gpurt_value_spec *specs, u32 count);
 int gpurt_values_import(u64 *values, const struct gpurt_value_spec *specs, u64 mask,
 			const u64 *given);
 void gpurt_values_export(struct gpurt_values *arg, const u64 *values, u64 mask);
 
-/* arbiter.c */
-struct gpurt_vgpu *gpurt_vgpu_bound(const struct gpurt_device *dev, u32 uid);
+/* access.c */
+bool gpurt_cgroup_valid(const char *path);
+int gpurt_vgpu_check_join(const struct gpurt_vgpu *vgpu, const struct gpurt_caller *caller);
 
 /* policy.c */
 const struct gpurt_policy *gpurt_policy_find(const struct gpurt_arbiter *arb, const char *name);
@@ -165,6 +171,9 @@ u64 gpurt_owner_choose(struct gpurt_engine *engine, u64 now);
 /* rescue.c */
 void gpurt_rescue_start(struct gpurt_flow *flow, u64 now);
 void gpurt_rescue(struct gpurt_flow *flow, u64 now);
+
+/* watchdog.c */
+u64 gpurt_watchdog_check(struct gpurt_queue *queue, u64 now);
 
 /* poll.c */
 u64 gpurt_poll_next(const struct gpurt_queue *queue, u64 now);

@@ -47,6 +47,16 @@ static void record_end(struct gpurt_trace *trace, const struct gpurt_context *ct
 void gpurt_trace_notify(struct gpurt_trace *trace, const struct gpurt_context *ctx,
 			enum gpurt_engine_id engine, enum gpurt_event event)
 {
+	static const enum gpurt_trace_kind kinds[] = {
+		[GPURT_EVENT_ARRIVE]	= GPURT_TRACE_ARRIVE,
+		[GPURT_EVENT_GRANT]	= GPURT_TRACE_GRANT,
+		[GPURT_EVENT_PREEMPT]	= GPURT_TRACE_PREEMPT,
+		[GPURT_EVENT_DONE]	= GPURT_TRACE_DONE,
+		[GPURT_EVENT_OVERDUE]	= GPURT_TRACE_OVERDUE,
+		[GPURT_EVENT_END]	= GPURT_TRACE_END,
+		[GPURT_EVENT_MISS]	= GPURT_TRACE_MISS,
+		[GPURT_EVENT_HUNG]	= GPURT_TRACE_HUNG,
+	};
 	const struct gpurt_flow *flow;
 	u64 now;
 
@@ -56,33 +66,18 @@ void gpurt_trace_notify(struct gpurt_trace *trace, const struct gpurt_context *c
 	now = time_of(flow->engine->device);
 
 	switch (event) {
-	case GPURT_EVENT_ARRIVE:
-		record(trace, ctx, engine, GPURT_TRACE_ARRIVE, now, 0);
-		break;
-	case GPURT_EVENT_GRANT:
-		record(trace, ctx, engine, GPURT_TRACE_GRANT, now, 0);
-		break;
-	case GPURT_EVENT_PREEMPT:
-		record(trace, ctx, engine, GPURT_TRACE_PREEMPT, now, 0);
-		break;
-	case GPURT_EVENT_DONE:
-		record(trace, ctx, engine, GPURT_TRACE_DONE, now, 0);
-		break;
-	case GPURT_EVENT_OVERDUE:
-		record(trace, ctx, engine, GPURT_TRACE_OVERDUE, now, 0);
-		break;
 	case GPURT_EVENT_RELEASE:
 		record(trace, ctx, engine, GPURT_TRACE_RELEASE, flow->entity.release_ns,
 		       flow->entity.due_ns);
 		break;
 	case GPURT_EVENT_END:
-		record_end(trace, ctx, GPURT_TRACE_END, &flow->entity, now);
-		break;
 	case GPURT_EVENT_MISS:
-		record_end(trace, ctx, GPURT_TRACE_MISS, &flow->entity, now);
+		record_end(trace, ctx, kinds[event], &flow->entity, now);
 		break;
 	case GPURT_EVENT_PASS:
 		break;
+	default:
+		record(trace, ctx, engine, kinds[event], now, 0);
 	}
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* vGPUs: names, settings and who may use them. */
+/* vGPUs: names and settings. */
 #include "internal.h"
 
 #define DEFAULT_PREFIX	"default."
@@ -66,7 +66,8 @@ int gpurt_vgpu_init(struct gpurt_vgpu *vgpu, struct gpurt_arbiter *arb,
 	struct gpurt_device *dev;
 	int err;
 
-	if ((arg->flags & ~GPURT_VGPU_TRANSIENT) || !valid_name(arg->name))
+	if ((arg->flags & ~(GPURT_VGPU_TRANSIENT | GPURT_VGPU_DECLARED)) ||
+	    !valid_name(arg->name) || !gpurt_cgroup_valid(arg->cgroup))
 		return -EINVAL;
 	err = gpurt_device_find(arb, arg->device, &dev);
 	if (err)
@@ -78,6 +79,7 @@ int gpurt_vgpu_init(struct gpurt_vgpu *vgpu, struct gpurt_arbiter *arb,
 
 	init_unnamed(vgpu, dev, arg->flags, uid);
 	gpurt_copy_name(vgpu->name, arg->name);
+	gpurt_copy_string(vgpu->cgroup, arg->cgroup, GPURT_CGROUP_SIZE);
 	return import_settings(vgpu->settings, &arg->settings);
 }
 
@@ -145,22 +147,34 @@ static bool names_someone(const struct gpurt_values *settings, enum gpurt_settin
 	return (settings->mask & BIT_ULL(setting)) && settings->value[setting] != GPURT_NONE;
 }
 
-int gpurt_vgpu_set(struct gpurt_vgpu *vgpu, const struct gpurt_values *settings, u64 now)
+static bool binds_someone(const struct gpurt_vgpu_set *arg)
 {
+	return names_someone(&arg->settings, GPURT_SETTING_USER) ||
+	       names_someone(&arg->settings, GPURT_SETTING_GROUP) || arg->cgroup[0] == '/';
+}
+
+int gpurt_vgpu_set(struct gpurt_vgpu *vgpu, const struct gpurt_vgpu_set *arg, u64 now)
+{
+	bool unbind = !memcmp(arg->cgroup, "none", sizeof("none"));
 	u64 wanted[GPURT_NR_SETTINGS];
 	int err;
 	u32 i;
 
-	if ((vgpu->flags & GPURT_VGPU_DEFAULT) && (names_someone(settings, GPURT_SETTING_USER) ||
-						   names_someone(settings, GPURT_SETTING_GROUP)))
+	if ((arg->flags & ~GPURT_VGPU_DECLARED) || arg->pad ||
+	    !(unbind || gpurt_cgroup_valid(arg->cgroup)))
+		return -EINVAL;
+	if ((vgpu->flags & GPURT_VGPU_DEFAULT) && binds_someone(arg))
 		return -EPERM;
 	memcpy(wanted, vgpu->settings, sizeof(wanted));
-	err = import_settings(wanted, settings);
+	err = import_settings(wanted, &arg->settings);
 	if (err)
 		return err;
 	if (!admissible(vgpu, wanted))
 		return -EBUSY;
 
+	vgpu->flags |= arg->flags;
+	if (arg->cgroup[0])
+		gpurt_copy_string(vgpu->cgroup, unbind ? "" : arg->cgroup, GPURT_CGROUP_SIZE);
 	gpurt_device_account(vgpu->device, now);
 	memcpy(vgpu->settings, wanted, sizeof(wanted));
 	for (i = 0; i < GPURT_NR_ENGINES; i++) {
@@ -178,6 +192,7 @@ void gpurt_vgpu_get(const struct gpurt_vgpu *vgpu, struct gpurt_vgpu_get *arg)
 	struct gpurt_context *ctx;
 
 	gpurt_copy_name(arg->name, vgpu->name);
+	gpurt_copy_string(arg->cgroup, vgpu->cgroup, GPURT_CGROUP_SIZE);
 	arg->id = vgpu->id;
 	arg->device = vgpu->device->index;
 	arg->flags = vgpu->flags;
@@ -187,16 +202,4 @@ void gpurt_vgpu_get(const struct gpurt_vgpu *vgpu, struct gpurt_vgpu_get *arg)
 	gpurt_values_export(&arg->counters, vgpu->counters, BIT_ULL(GPURT_NR_COUNTERS) - 1);
 	list_for_each_entry(ctx, &vgpu->contexts, vgpu_node)
 		arg->counters.value[GPURT_COUNTER_WAIT_NS] += gpurt_context_waiting_ns(ctx);
-}
-
-void gpurt_vgpu_access(const struct gpurt_vgpu *vgpu, u32 *uid, u32 *gid, u32 *mode)
-{
-	u64 user = vgpu->settings[GPURT_SETTING_USER], group = vgpu->settings[GPURT_SETTING_GROUP];
-
-	*uid = user == GPURT_NONE ? vgpu->creator : user;
-	*gid = group == GPURT_NONE ? 0 : group;
-	if (vgpu->flags & GPURT_VGPU_DEFAULT)
-		*mode = 0666;
-	else
-		*mode = group == GPURT_NONE ? 0600 : 0660;
 }

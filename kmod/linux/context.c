@@ -55,21 +55,12 @@ void gpurt_kcontext_notify(struct gpurt_context *ctx, enum gpurt_engine_id engin
 	case GPURT_EVENT_MISS:
 		trace_gpurt_miss(ctx, engine);
 		break;
+	case GPURT_EVENT_HUNG:
+		trace_gpurt_hung(ctx, engine);
+		dev_warn_ratelimited(&to_kvgpu(ctx->vgpu)->dev, "a slice of pid %u has hung\n",
+				     ctx->pid);
+		break;
 	}
-}
-
-/* That of the main thread, without what it has inherited through a lock. */
-u32 gpurt_kcontext_priority(struct gpurt_context *ctx)
-{
-	struct task_struct *leader;
-	u32 priority = 0;
-
-	rcu_read_lock();
-	leader = pid_task(to_kcontext(ctx)->pid, PIDTYPE_TGID);
-	if (leader)
-		priority = MAX_PRIO - READ_ONCE(leader->normal_prio);
-	rcu_read_unlock();
-	return priority;
 }
 
 static struct gpurt_device *device_of(const struct gpurt_kcontext *ctx)
@@ -134,6 +125,7 @@ static int pid_woken(struct wait_queue_entry *wait, unsigned int mode, int flags
 static int start_context(struct gpurt_kcontext *ctx, struct gpurt_attach *arg,
 			 const struct gpurt_page *page)
 {
+	struct gpurt_caller caller;
 	u64 now;
 	int err;
 
@@ -143,8 +135,8 @@ static int start_context(struct gpurt_kcontext *ctx, struct gpurt_attach *arg,
 		return -ENODEV;
 	if (ctx->pid)
 		return -EISCONN;
-	err = gpurt_context_init(&ctx->core, &ctx->vgpu->core, arg, task_tgid_nr(current),
-				 gpurt_caller_uid());
+	gpurt_describe_caller(&caller);
+	err = gpurt_context_init(&ctx->core, &ctx->vgpu->core, arg, &caller);
 	if (err)
 		return err;
 
@@ -331,15 +323,17 @@ static void context_show_fdinfo(struct seq_file *m, struct file *file)
 
 static int context_open(struct inode *inode, struct file *file)
 {
-	struct gpurt_kcontext *ctx = kzalloc(sizeof(*ctx), GFP_KERNEL_ACCOUNT);
+	struct gpurt_kvgpu *vgpu = gpurt_node_open(file);
+	struct gpurt_kcontext *ctx;
 
-	if (!ctx)
+	if (IS_ERR(vgpu))
+		return PTR_ERR(vgpu);
+	ctx = kzalloc(sizeof(*ctx), GFP_KERNEL_ACCOUNT);
+	if (!ctx) {
+		put_device(&vgpu->dev);
 		return -ENOMEM;
-	ctx->vgpu = gpurt_node_get_vgpu(inode);
-	if (!ctx->vgpu) {
-		kfree(ctx);
-		return -ENODEV;
 	}
+	ctx->vgpu = vgpu;
 	init_waitqueue_head(&ctx->sleepers);
 	init_waitqueue_func_entry(&ctx->exit_wait, pid_woken);
 	INIT_WORK(&ctx->exit_work, end_if_exited);

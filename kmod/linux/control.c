@@ -59,7 +59,7 @@ static int ioctl_vgpu_set(struct file *file, union gpurt_arg *arg)
 	struct gpurt_vgpu *vgpu;
 
 	return gpurt_vgpu_find(&gpurt_arbiter, arg->vgpu_set.name, &vgpu) ?:
-	       gpurt_kvgpu_set(to_kvgpu(vgpu), &arg->vgpu_set.settings);
+	       gpurt_kvgpu_set(to_kvgpu(vgpu), &arg->vgpu_set);
 }
 
 static int ioctl_vgpu_remove(struct file *file, union gpurt_arg *arg)
@@ -72,7 +72,10 @@ static int ioctl_vgpu_remove(struct file *file, union gpurt_arg *arg)
 
 static int ioctl_vgpu_resolve(struct file *file, union gpurt_arg *arg)
 {
-	return gpurt_vgpu_resolve(&gpurt_arbiter, &arg->vgpu_resolve, gpurt_caller_uid());
+	struct gpurt_caller caller;
+
+	gpurt_describe_caller(&caller);
+	return gpurt_vgpu_resolve(&gpurt_arbiter, &arg->vgpu_resolve, &caller);
 }
 
 static int ioctl_context_get(struct file *file, union gpurt_arg *arg)

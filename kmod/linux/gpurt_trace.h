@@ -53,6 +53,7 @@ DEFINE_GPURT_EVENT(gpurt_pass);
 DEFINE_GPURT_EVENT(gpurt_release);
 DEFINE_GPURT_EVENT(gpurt_end);
 DEFINE_GPURT_EVENT(gpurt_miss);
+DEFINE_GPURT_EVENT(gpurt_hung);
 
 #endif
 

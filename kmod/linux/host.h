@@ -178,7 +178,7 @@ struct gpurt_kvgpu *gpurt_kvgpu_alloc(void);
 int gpurt_kvgpu_publish(struct gpurt_kvgpu *vgpu);
 void gpurt_kvgpu_unpublish(struct gpurt_kvgpu *vgpu);
 int gpurt_kvgpu_create(const struct gpurt_vgpu_create *arg, struct file *file);
-int gpurt_kvgpu_set(struct gpurt_kvgpu *vgpu, const struct gpurt_values *settings);
+int gpurt_kvgpu_set(struct gpurt_kvgpu *vgpu, const struct gpurt_vgpu_set *arg);
 int gpurt_kvgpu_remove(struct gpurt_kvgpu *vgpu);
 void gpurt_kvgpu_reap(struct gpurt_kvgpu *vgpu);
 void gpurt_kvgpu_describe(struct gpurt_kvgpu *vgpu, struct gpurt_vgpu_get *arg);
@@ -189,13 +189,18 @@ void gpurt_nodes_exit(void);
 int gpurt_node_add(struct gpurt_kvgpu *vgpu);
 int gpurt_node_update(struct gpurt_kvgpu *vgpu);
 void gpurt_node_remove(struct gpurt_kvgpu *vgpu);
-struct gpurt_kvgpu *gpurt_node_get_vgpu(struct inode *inode);
+struct gpurt_kvgpu *gpurt_node_open(struct file *file);
 
 /* context.c */
 extern const struct file_operations gpurt_context_fops;
 void gpurt_kcontext_notify(struct gpurt_context *ctx, enum gpurt_engine_id engine,
 			   enum gpurt_event event);
-u32 gpurt_kcontext_priority(struct gpurt_context *ctx);
+
+/* task.c. All but the first need [D]. */
+void gpurt_describe_caller(struct gpurt_caller *caller);
+u32 gpurt_task_priority(struct gpurt_context *ctx);
+bool gpurt_task_stopped(struct gpurt_context *ctx);
+void gpurt_task_kill(struct gpurt_context *ctx);
 
 /* policy.c. [D] */
 void gpurt_kpolicy_failed(struct gpurt_device *device, const char *why);

@@ -16,8 +16,10 @@ struct workqueue_struct *gpurt_exit_queue;
 
 static const struct gpurt_host host = {
 	.notify		= gpurt_kcontext_notify,
-	.task_priority	= gpurt_kcontext_priority,
+	.task_priority	= gpurt_task_priority,
 	.policy_failed	= gpurt_kpolicy_failed,
+	.task_stopped	= gpurt_task_stopped,
+	.task_kill	= gpurt_task_kill,
 };
 
 static int __init gpurt_init(void)

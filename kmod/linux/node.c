@@ -6,6 +6,9 @@
  * them later. So each node is a device of its own, which is replaced when they change, while
  * the vGPU's directory in sysfs stays. Minors are handed out cyclically, so that a stale node
  * in some container does not lead to the next tenant's vGPU.
+ *
+ * No mode can stand for a cgroup. The node of a vGPU that has one is open to all, and the
+ * check is made when it is opened.
  */
 #include <linux/cdev.h>
 #include <linux/module.h>
@@ -108,6 +111,8 @@ int gpurt_node_update(struct gpurt_kvgpu *vgpu)
 	lockdep_assert_held(&gpurt_lock);
 
 	gpurt_vgpu_access(&vgpu->core, &access.uid, &access.gid, &access.mode);
+	if (vgpu->core.cgroup[0])
+		access.mode = 0666;
 	if (vgpu->node && !memcmp(&access, &to_node(vgpu->node)->access, sizeof(access)))
 		return 0;
 	node_destroy(&vgpu->node);
@@ -135,17 +140,37 @@ void gpurt_node_remove(struct gpurt_kvgpu *vgpu)
 	xa_erase(&minors, vgpu->minor);
 }
 
-/* Returns a new reference, or NULL if the vGPU has been removed. */
-struct gpurt_kvgpu *gpurt_node_get_vgpu(struct inode *inode)
+static int check_access(const struct gpurt_vgpu *vgpu, struct file *file)
+{
+	struct gpurt_caller caller;
+	struct node_access access;
+
+	/* The node may have been replaced while we waited for [A], and has then lost its mode. */
+	if (!vgpu->cgroup[0])
+		return file_permission(file, MAY_READ);
+
+	gpurt_describe_caller(&caller);
+	gpurt_vgpu_access(vgpu, &access.uid, &access.gid, &access.mode);
+	if (gpurt_vgpu_binds_cgroup(vgpu, &caller) || caller.uid == access.uid)
+		return 0;
+	if ((access.mode & 0060) && in_egroup_p(make_kgid(&init_user_ns, access.gid)))
+		return 0;
+	return capable(CAP_DAC_OVERRIDE) ? 0 : -EACCES;
+}
+
+/* Returns a new reference to the vGPU whose node @file is, or an ERR_PTR(). */
+struct gpurt_kvgpu *gpurt_node_open(struct file *file)
 {
 	struct gpurt_kvgpu *vgpu;
+	int err;
 
 	mutex_lock(&gpurt_lock);
-	vgpu = xa_load(&minors, iminor(inode));
-	if (vgpu)
+	vgpu = xa_load(&minors, iminor(file_inode(file)));
+	err = vgpu ? check_access(&vgpu->core, file) : -ENODEV;
+	if (!err)
 		get_device(&vgpu->dev);
 	mutex_unlock(&gpurt_lock);
-	return vgpu;
+	return err ? ERR_PTR(err) : vgpu;
 }
 
 static int add_cdev(struct cdev *cdev, const struct file_operations *fops, u32 minor, u32 count)

@@ -63,6 +63,17 @@ static int parse_value(const char *buf, unsigned int index, struct gpurt_values 
 	return kstrtou64(buf, 10, value) ?: *value == GPURT_NONE ? -ERANGE : 0;
 }
 
+/* @field is zeroed. */
+static int parse_line(const char *buf, size_t count, char *field, size_t size)
+{
+	size_t len = count - (buf[count - 1] == '\n');
+
+	if (!len || len >= size || strnlen(buf, len) < len)
+		return -EINVAL;
+	memcpy(field, buf, len);
+	return 0;
+}
+
 static ssize_t setting_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
 	struct gpurt_vgpu_get get;
@@ -71,18 +82,42 @@ static ssize_t setting_show(struct device *dev, struct device_attribute *attr, c
 	return show_value(buf, get.settings.value[attr - settings]);
 }
 
-static ssize_t setting_store(struct device *dev, struct device_attribute *attr, const char *buf,
-			     size_t count)
+static ssize_t store_vgpu(struct device *dev, const struct gpurt_vgpu_set *set, size_t count)
 {
-	struct gpurt_values values = {};
-	int err = parse_value(buf, attr - settings, &values) ?: lock_for_store();
+	int err = lock_for_store();
 
 	if (err)
 		return err;
-	err = gpurt_kvgpu_set(vgpu_of(dev), &values);
+	err = gpurt_kvgpu_set(vgpu_of(dev), set);
 	mutex_unlock(&gpurt_lock);
 	return err ?: count;
 }
+
+static ssize_t setting_store(struct device *dev, struct device_attribute *attr, const char *buf,
+			     size_t count)
+{
+	struct gpurt_vgpu_set set = {};
+
+	return parse_value(buf, attr - settings, &set.settings) ?: store_vgpu(dev, &set, count);
+}
+
+static ssize_t cgroup_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	struct gpurt_vgpu_get get;
+
+	gpurt_kvgpu_describe(vgpu_of(dev), &get);
+	return sysfs_emit(buf, "%s\n", get.cgroup[0] ? get.cgroup : "none");
+}
+
+static ssize_t cgroup_store(struct device *dev, struct device_attribute *attr, const char *buf,
+			    size_t count)
+{
+	struct gpurt_vgpu_set set = {};
+
+	return parse_line(buf, count, set.cgroup, sizeof(set.cgroup)) ?:
+	       store_vgpu(dev, &set, count);
+}
+static DEVICE_ATTR_RW(cgroup);
 
 static ssize_t counter_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
@@ -152,13 +187,10 @@ static ssize_t policy_store(struct device *dev, struct device_attribute *attr, c
 			    size_t count)
 {
 	struct gpurt_device_set set = {};
-	size_t len = count - (buf[count - 1] == '\n');
 	ssize_t result;
 
-	if (!len || len >= sizeof(set.policy) || strnlen(buf, len) < len)
-		return -EINVAL;
-	memcpy(set.policy, buf, len);
-	result = store_device(dev, &set, count);
+	result = parse_line(buf, count, set.policy, sizeof(set.policy)) ?:
+		 store_device(dev, &set, count);
 	return result == -ENOENT ? -EINVAL : result;
 }
 static DEVICE_ATTR_RW(policy);
@@ -196,6 +228,7 @@ static ssize_t memory_total_show(struct device *dev, struct device_attribute *at
 static DEVICE_ATTR_RO(memory_total);
 
 static struct attribute *vgpu_attrs[] = {
+	&dev_attr_cgroup.attr,
 	&dev_attr_contexts.attr,
 	&dev_attr_device_index.attr,
 	NULL

@@ -99,29 +99,37 @@ void gpurt_kvgpu_reap(struct gpurt_kvgpu *vgpu)
 		WARN_ON_ONCE(gpurt_kvgpu_remove(vgpu));
 }
 
-static int apply_settings(struct gpurt_kvgpu *vgpu, const struct gpurt_values *settings)
+static int apply_settings(struct gpurt_kvgpu *vgpu, const struct gpurt_vgpu_set *arg)
 {
 	u64 now = gpurt_kdevice_lock(vgpu->core.device);
-	int err = gpurt_vgpu_set(&vgpu->core, settings, now);
+	int err = gpurt_vgpu_set(&vgpu->core, arg, now);
 
 	gpurt_kdevice_run_unlock(vgpu->core.device);
 	return err;
 }
 
-int gpurt_kvgpu_set(struct gpurt_kvgpu *vgpu, const struct gpurt_values *settings)
+int gpurt_kvgpu_set(struct gpurt_kvgpu *vgpu, const struct gpurt_vgpu_set *arg)
 {
-	struct gpurt_values before = { .mask = settings->mask };
+	struct gpurt_vgpu_set before = { .settings.mask = arg->settings.mask };
+	u32 flags = vgpu->core.flags;
 	int err;
 
 	lockdep_assert_held(&gpurt_lock);
 
-	memcpy(before.value, vgpu->core.settings, sizeof(vgpu->core.settings));
-	err = apply_settings(vgpu, settings);
+	memcpy(before.settings.value, vgpu->core.settings, sizeof(vgpu->core.settings));
+	strscpy(before.cgroup, vgpu->core.cgroup[0] ? vgpu->core.cgroup : "none",
+		sizeof(before.cgroup));
+	err = apply_settings(vgpu, arg);
 	if (err)
 		return err;
-
 	err = gpurt_node_update(vgpu);
-	if (err && (apply_settings(vgpu, &before) || gpurt_node_update(vgpu)))
+	if (!err)
+		return 0;
+
+	gpurt_kdevice_lock(vgpu->core.device);
+	vgpu->core.flags = flags;
+	gpurt_kdevice_unlock(vgpu->core.device);
+	if (apply_settings(vgpu, &before) || gpurt_node_update(vgpu))
 		dev_err(&vgpu->dev, "its node is gone until the next change of a setting\n");
 	return err;
 }

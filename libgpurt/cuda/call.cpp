@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "cuda/call.h"
 
+#include <cstdlib>
 #include <system_error>
+
+#include "tenancy/visible.h"
 
 namespace gpurt::hooks {
 namespace {
@@ -16,7 +19,32 @@ bool is_form_of(std::string_view symbol, std::string_view name) {
   return symbol.starts_with(name) && (symbol.size() == name.size() || symbol[name.size()] == '_');
 }
 
+// The variable is the only documented way, and the driver reads it in its first cuInit.
+void hide_others_devices() {
+  constexpr char kVariable[] = "CUDA_VISIBLE_DEVICES";
+  const auto kind = driver_kind();
+  const auto own = kind ? own_devices(*kind) : std::nullopt;
+  if (!own) return;
+  const char* asked = std::getenv(kVariable);
+  std::string list;
+  for (const std::string& uuid : asked ? picked_devices(*own, asked) : *own)
+    list += (list.empty() ? "" : ",") + uuid;
+
+  if (own->empty()) {
+    say("this process has no vGPU on any device of its driver; see `gpurt list`");
+  } else if (list.empty() && asked && *asked && *asked != '-') {
+    say(std::string(kVariable) + " is '" + asked + "', but this process has vGPUs on " +
+        std::to_string(own->size()) + " of the devices, and those count from 0");
+  }
+  if (setenv(kVariable, list.c_str(), 1) != 0) throw std::bad_alloc();
+}
+
 }  // namespace
+
+CUresult initialize(Call call) {
+  [[maybe_unused]] static const bool once = (hide_others_devices(), true);
+  return call();
+}
 
 CUresult result_of(const std::exception& error) {
   if (dynamic_cast<const std::bad_alloc*>(&error)) return CUDA_ERROR_OUT_OF_MEMORY;

@@ -31,6 +31,9 @@ inline constexpr char kTooOld[] = "has 32-bit addresses; build the program with 
 inline constexpr char kTooNew[] = "is newer than this build of gpurt; build it with newer headers";
 CUresult refuse(const char* symbol, const char* why);
 
+// cuInit: has the driver hide the devices on which the process has no vGPU.
+CUresult initialize(Call call);
+
 // cuGetProcAddress: swaps a hook in for the driver's function.
 CUresult find_entry(const char* name, void** function, Call call);
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "memory/vgpu_view.h"
 
-#include <cstring>
 #include <system_error>
 
 #include "arbiter/query.h"
@@ -20,18 +19,15 @@ std::optional<VgpuView> VgpuView::find(std::string_view uuid) {
   std::optional<arbiter::Arbiter> found = arbiter::find();
   if (!found) return std::nullopt;
   for (const gpurt_device_get& device : arbiter::devices(*found->control)) {
-    if (uuid_text(device.uuid) == uuid) return VgpuView(std::move(*found), device);
+    if (uuid_text(device.uuid) != uuid) continue;
+    if (const auto name = landing(*found->control, device.index))
+      return VgpuView(std::move(*found), *name);
   }
   return std::nullopt;
 }
 
-VgpuView::VgpuView(arbiter::Arbiter arbiter, const gpurt_device_get& device)
+VgpuView::VgpuView(arbiter::Arbiter arbiter, const std::string& name)
     : arbiter_(std::move(arbiter)) {
-  gpurt_device_add identity{};
-  std::memcpy(identity.uuid, device.uuid, sizeof identity.uuid);
-  std::memcpy(identity.name, device.name, sizeof identity.name);
-  identity.memory_bytes = device.memory_bytes;
-  const std::string name = resolve_vgpu(*arbiter_.control, identity);
   name.copy(vgpu_.name, sizeof vgpu_.name - 1);
   if (const int error = arbiter_.control->call(GPURT_IOC_VGPU_GET, &vgpu_)) {
     throw std::system_error(error, std::generic_category(), "cannot read vGPU " + name);

@@ -21,8 +21,8 @@ Figures tenant_figures(Figures card, uint64_t used_bytes, uint64_t quota_bytes);
 
 class VgpuView {
  public:
-  // Nothing if there is no arbiter, or it does not know the device. Throws std::runtime_error if
-  // GPURT_VGPU is wrong.
+  // Nothing if there is no arbiter, it does not know the device, or the caller has no vGPU there.
+  // Throws std::runtime_error if GPURT_VGPU is wrong.
   static std::optional<VgpuView> find(std::string_view uuid);
 
   uint64_t id() const { return vgpu_.id; }
@@ -31,7 +31,7 @@ class VgpuView {
   std::vector<gpurt_context_get> contexts() const;
 
  private:
-  VgpuView(arbiter::Arbiter arbiter, const gpurt_device_get& device);
+  VgpuView(arbiter::Arbiter arbiter, const std::string& name);
 
   arbiter::Arbiter arbiter_;
   gpurt_vgpu_get vgpu_{};

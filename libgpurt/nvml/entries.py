@@ -10,10 +10,11 @@ from pathlib import Path
 
 from generate import write_stubs
 
-# What view.cpp defines. Everything else passes through.
+# What view.cpp and devices.cpp define. Everything else passes through.
 SHOWS_THE_VGPU = re.compile(
     r"nvmlDeviceGet(MemoryInfo(_v2)?|UtilizationRates|ProcessUtilization|ProcessesUtilizationInfo"
-    r"|(Compute|Graphics|MPSCompute)RunningProcesses(_v[23])?|RunningProcessDetailList)")
+    r"|(Compute|Graphics|MPSCompute)RunningProcesses(_v[23])?|RunningProcessDetailList"
+    r"|(Count|HandleByIndex)(_v2)?|Index)")
 
 # The vendor exports these too. nvidia-smi needs the first.
 UNDECLARED = [
@@ -27,7 +28,7 @@ UNDECLARED = [
 def write_header(symbols: list[str], hooks: dict[str, str]) -> str:
     source = "#pragma once\nnamespace gpurt::nvml {\ninline constexpr const char* kSymbols[] = {\n"
     source += "".join(f'  "{symbol}",\n' for symbol in symbols) + "};\nnamespace real {\n"
-    for symbol in [*hooks, "nvmlDeviceGetUUID"]:
+    for symbol in [*hooks, "nvmlDeviceGetUUID", "nvmlDeviceGetHandleByUUID"]:
         source += (f'[[gnu::visibility("hidden")]] decltype(::{symbol}) {symbol}'
                    f' asm("gpurt_real_{symbol}");\n')
     return source + "}\n}\n"

@@ -19,3 +19,5 @@ namespace gpurt::nvml {
 void complain(const std::exception& error);
 
 }  // namespace gpurt::nvml
+
+#define GPURT_EXPORT extern "C" [[gnu::visibility("default")]] nvmlReturn_t

@@ -107,8 +107,6 @@ nvmlReturn_t show_samples(Tenant tenant, uint64_t since_us, unsigned& count, Sam
 
 using namespace gpurt::nvml;
 
-#define GPURT_EXPORT extern "C" [[gnu::visibility("default")]] nvmlReturn_t
-
 GPURT_EXPORT nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
   return show_memory(device, memory, real::nvmlDeviceGetMemoryInfo);
 }

@@ -78,9 +78,8 @@ void Tenancy::attach(bool may_start_daemon) {
   link->mortal = found->address.kind == arbiter::Address::Kind::kDaemon;
   gpurt_attach request{};
   if (gated_) request = {.flags = GPURT_ATTACH_GATE, .control_fd = page_.fd(), .id = 0};
-  if (const int error = link->connection->call(GPURT_IOC_ATTACH, &request)) {
-    throw std::system_error(error, std::generic_category(), "cannot join vGPU " + vgpu);
-  }
+  if (const int error = link->connection->call(GPURT_IOC_ATTACH, &request))
+    refuse_to_join(*found->control, vgpu, error);
   for (const gpurt_engine_id engine : {GPURT_ENGINE_COMPUTE, GPURT_ENGINE_COPY}) {
     for (uint32_t lane = 0; lane < GPURT_LANES; ++lane) {
       link->origins[engine][lane] =

@@ -5,7 +5,7 @@ PRODUCTS += $(O)/bin/gpurt
 $(O)/obj/tools/gpurt/%.o: override CXXFLAGS += -O0
 
 COMMAND_LINE := $(call objects,tools/gpurt/main.cpp tools/gpurt/commands.cpp)
-$(O)/obj/libcommand.a: $(filter-out $(COMMAND_LINE),$(call objects,tools/gpurt/*.cpp))
+$(O)/obj/libcommand.a: $(filter-out $(COMMAND_LINE),$(call objects,tools/gpurt/*.cpp kmod/core/values.c))
 	$(archive)
 
 # Other directories add their subcommands as further objects, and libraries with `LIBS +=`.

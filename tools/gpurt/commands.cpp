@@ -39,15 +39,23 @@ Option device_option() {
 }
 
 std::vector<Option> with_settings(std::vector<Option> options) {
+  constexpr const char* kGroup = "Settings (none clears one)";
   for (const Setting& setting : vgpu_settings()) {
-    options.push_back(
-        {.name = formatted("--{}", setting.name),
-         .placeholder = setting.type.placeholder,
-         .description = setting.meaning,
-         .take =
-             [&setting](const std::string& text) { parse_setting(setting, text, given().values); },
-         .group = "Settings (none clears one)"});
+    options.push_back({.name = formatted("--{}", setting.name),
+                       .placeholder = setting.type.placeholder,
+                       .description = setting.meaning,
+                       .take =
+                           [&setting](const std::string& text) {
+                             parse_setting(setting, text, given().settings.values);
+                           },
+                       .group = kGroup});
   }
+  options.push_back(
+      {.name = "--cgroup",
+       .placeholder = "PATH",
+       .description = "Processes in or beneath this cgroup are bound to it",
+       .take = [](const std::string& text) { given().settings.cgroup = parse_cgroup(text); },
+       .group = kGroup});
   return options;
 }
 

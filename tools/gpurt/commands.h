@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "uapi/gpurt.h"
+#include "settings.h"
 
 namespace gpurt::command {
 
@@ -18,7 +18,7 @@ struct Options {
   std::optional<std::string> policy;
   std::optional<std::string> vgpus;
   std::optional<std::string> submit;
-  gpurt_values values{};  // settings
+  Settings settings;
   std::vector<std::string> params;
   std::vector<std::string> command;
   bool json = false;

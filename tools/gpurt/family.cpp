@@ -39,9 +39,10 @@ int remove_vgpu(const Session& session, std::string_view name) {
   return session.control().call(GPURT_IOC_VGPU_REMOVE, &request);
 }
 
-int set_vgpu(const Session& session, std::string_view name, const gpurt_values& settings) {
+int set_vgpu(const Session& session, std::string_view name, const Settings& settings) {
   auto request = naming<gpurt_vgpu_set>(name);
-  request.settings = settings;
+  request.settings = settings.values;
+  settings.cgroup.copy(request.cgroup, sizeof request.cgroup - 1);
   return session.control().call(GPURT_IOC_VGPU_SET, &request);
 }
 
@@ -88,13 +89,14 @@ void check_name(const std::string& name) {
 
 bool create_family(const Session& session, const std::string& name,
                    const std::optional<std::string>& device, uint32_t flags,
-                   const gpurt_values& settings) {
+                   const Settings& settings) {
   std::vector<gpurt_vgpu_create> members;
   for (const Device& host : session.select(device)) {
     auto member = naming<gpurt_vgpu_create>(device == "all" ? member_name(name, host) : name);
     member.device = host.index;
     member.flags = flags;
-    member.settings = settings;
+    member.settings = settings.values;
+    if (settings.cgroup != "none") settings.cgroup.copy(member.cgroup, sizeof member.cgroup - 1);
     members.push_back(member);
   }
   if (!find_family(session, name).empty()) return false;
@@ -109,17 +111,20 @@ bool create_family(const Session& session, const std::string& name,
   return true;
 }
 
-void set_family(const Session& session, const std::string& name, const gpurt_values& settings) {
-  std::vector<Vgpu> members = get_family(session, name);
+void set_family(const Session& session, const std::string& name, const Settings& settings) {
+  const std::vector<Vgpu> members = get_family(session, name);
   if ((members[0].flags & GPURT_VGPU_DEFAULT) &&
-      (lookup(settings, GPURT_SETTING_USER) || lookup(settings, GPURT_SETTING_GROUP)))
-    fail("vGPU '{}' is everyone's, and takes no --user or --group; create one that does", name);
+      (lookup(settings.values, GPURT_SETTING_USER) ||
+       lookup(settings.values, GPURT_SETTING_GROUP) || settings.cgroup.starts_with('/')))
+    fail(
+        "vGPU '{}' is everyone's, and takes no --user or --group or --cgroup; create one that does",
+        name);
   for (size_t done = 0; done < members.size(); ++done) {
     const int error = set_vgpu(session, members[done].name, settings);
     if (!error) continue;
     for (size_t i = 0; i < done; ++i) {
-      members[i].settings.mask &= settings.mask;
-      set_vgpu(session, members[i].name, members[i].settings);
+      const Vgpu& before = members[i];
+      set_vgpu(session, before.name, {before.settings, before.cgroup[0] ? before.cgroup : "none"});
     }
     session.refuse(formatted("change vGPU '{}'", members[done].name), error);
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "session.h"
+#include "settings.h"
 
 namespace gpurt::command {
 
@@ -24,9 +25,9 @@ void check_name(const std::string& name);
 // Makes one vGPU, or a family if `device` is "all". Returns false if the name is taken.
 [[nodiscard]] bool create_family(const Session& session, const std::string& name,
                                  const std::optional<std::string>& device, uint32_t flags,
-                                 const gpurt_values& settings);
+                                 const Settings& settings);
 
-void set_family(const Session& session, const std::string& name, const gpurt_values& settings);
+void set_family(const Session& session, const std::string& name, const Settings& settings);
 void remove_family(const Session& session, const std::string& name);
 
 }  // namespace gpurt::command

@@ -96,7 +96,9 @@ std::string vgpus_json(const std::vector<VgpuListing>& listings) {
                    {"device", vgpu.device},
                    {"default", bool(vgpu.flags & GPURT_VGPU_DEFAULT)},
                    {"transient", bool(vgpu.flags & GPURT_VGPU_TRANSIENT)},
-                   {"creator", vgpu.creator}};
+                   {"declared", bool(vgpu.flags & GPURT_VGPU_DECLARED)},
+                   {"creator", vgpu.creator},
+                   {"cgroup", vgpu.cgroup[0] ? Json(std::string(vgpu.cgroup)) : Json()}};
     for (const auto& [name, index] : kSettingFields)
       object[name] = number_or_null(effective_setting(vgpu.settings, gpurt_setting(index)));
     add_counters(object, vgpu.counters);

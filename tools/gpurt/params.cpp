@@ -3,15 +3,15 @@
 
 #include <algorithm>
 
+extern "C" {
+#include "core/values.h"
+}
+
 #include "settings.h"
 #include "text.h"
 
 namespace gpurt::command {
 namespace {
-
-// The ABI's range for a device's times.
-constexpr uint64_t kMinNs = 10'000;
-constexpr uint64_t kMaxNs = 1'000'000'000;
 
 constexpr char kHelp[] = R"(Set a parameter, or with none restore its default
 slice: length of a slice beneath a higher priority
@@ -19,6 +19,8 @@ quantum: how far a holder may get ahead of its share
 linger: how long an engine is kept for a holder gone idle
 queues: 2 schedules kernels and copies apart, and 1 together
 look_ahead: 1 keeps the GPU free for a periodic higher priority
+watchdog: how long an overdue slice may run before it counts as hung
+watchdog_kill: 1 kills the process of a hung slice
 A policy may have more, which 'gpurt policy' shows)";
 
 uint64_t parse_value(const Param& param, const std::string& text) {
@@ -48,11 +50,11 @@ const gpurt_policy_get& find_policy(const std::vector<gpurt_policy_get>& policie
 }
 
 std::vector<Param> params_of(const gpurt_policy_get& policy) {
-  std::vector<Param> params = {{"slice_ns", GPURT_PARAM_SLICE, kMinNs, kMaxNs},
-                               {"quantum_ns", GPURT_PARAM_QUANTUM, kMinNs, kMaxNs},
-                               {"linger_ns", GPURT_PARAM_LINGER, kMinNs, kMaxNs},
-                               {"queues", GPURT_PARAM_QUEUES, 1, GPURT_NR_ENGINES},
-                               {"look_ahead", GPURT_PARAM_LOOK_AHEAD, 0, 1}};
+  std::vector<Param> params;
+  for (unsigned i = 0; i < GPURT_NR_PARAMS; ++i) {
+    const gpurt_value_spec& spec = gpurt_param_specs[i];
+    params.push_back({spec.name, i, spec.min, spec.max});
+  }
   for (unsigned i = 0; i < GPURT_POLICY_PARAMS; ++i) {
     const gpurt_policy_param& own = policy.params[i];
     if (own.name[0]) params.push_back({own.name, GPURT_PARAM_POLICY + i, own.min, own.max});

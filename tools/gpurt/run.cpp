@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "arbiter/socket.h"
 #include "child.h"
 #include "commands.h"
 #include "family.h"
@@ -83,22 +84,49 @@ std::string create_transient(const Session& session, const Options& options) {
   // A pid is not unique where containers share an arbiter.
   std::string name = formatted("run-{}", getpid());
   for (int attempt = 2;
-       !create_family(session, name, options.device, GPURT_VGPU_TRANSIENT, options.values);
+       !create_family(session, name, options.device, GPURT_VGPU_TRANSIENT, options.settings);
        ++attempt)
     name = formatted("run-{}-{}", getpid(), attempt);
   keep_open_while_alive(session.control().fd());
   return name;
 }
 
+void show_only(const std::vector<Device>& devices) {
+  std::vector<std::string> uuids;
+  uuids.reserve(devices.size());
+  for (const Device& device : devices) uuids.push_back(uuid_text(device.uuid));
+  set_variable("CUDA_VISIBLE_DEVICES", join(uuids, ","));
+}
+
+// The vGPUs of this process's cgroup, which go before any that it names; and so before a name that
+// none can have.
+std::vector<std::string> bound_by_cgroup(const Session& session) {
+  std::vector<std::string> names;
+  for (const Device& device : session.devices()) {
+    gpurt_vgpu_resolve request{.wanted = "/", .device = device.index, .pad = 0, .name = {}};
+    if (session.control().call(GPURT_IOC_VGPU_RESOLVE, &request) == 0)
+      names.emplace_back(request.name);
+  }
+  return names;
+}
+
 void place(const Session& session, const Options& options) {
+  if (const auto bound = bound_by_cgroup(session); !bound.empty()) {
+    const std::string names = join(bound, ",");
+    if (!options.settings.empty() || options.vgpus.value_or(names) != names)
+      say(formatted("this cgroup is bound to {}, so the command runs there", names));
+    if (options.device) show_only(session.select(options.device));
+    return;
+  }
+
   std::vector<Device> visible;
-  if (options.device || options.values.mask) {
+  if (options.device || !options.settings.empty()) {
     visible = session.select(options.device);
     for (const Device& device : visible) check_offered(session, device);
   }
 
   std::optional<std::string> wanted = options.vgpus;
-  if (options.values.mask)
+  if (!options.settings.empty())
     wanted = create_transient(session, options);
   else if (!wanted && !options.device)
     wanted = variable("GPURT_VGPU");
@@ -116,11 +144,7 @@ void place(const Session& session, const Options& options) {
            sizeof gpurt_vgpu_resolve::wanted - 1);
     set_variable("GPURT_VGPU", joined);
   }
-
-  std::vector<std::string> uuids;
-  uuids.reserve(visible.size());
-  for (const Device& device : visible) uuids.push_back(uuid_text(device.uuid));
-  if (!uuids.empty()) set_variable("CUDA_VISIBLE_DEVICES", join(uuids, ","));
+  if (!visible.empty()) show_only(visible);
 }
 
 // A list from the environment, less what an enclosing `gpurt run` put there.
@@ -149,7 +173,7 @@ void point_loader_at_libgpurt(drivers::Kind driver) {
 
 int run(const Options& options) {
   if (options.command.empty()) fail<UsageError>("nothing to run: give a command after --");
-  if (options.vgpus && (options.values.mask || options.device)) {
+  if (options.vgpus && (!options.settings.empty() || options.device)) {
     fail<UsageError>(
         "--vgpu cannot go with settings or --device: change a vGPU with 'gpurt set', or leave "
         "--vgpu out to get a new one");
@@ -161,8 +185,10 @@ int run(const Options& options) {
   session.mention_fallback();
   place(session, options);
   set_variable("GPURT_DRIVER", drivers::name(session.driver().kind));
-  if (session.address().kind == arbiter::Address::Kind::kDaemon)
-    set_variable("GPURT_SOCKET", session.address().path);
+  // The system's arbiter is found anyway, and may become the module while the command runs.
+  const arbiter::Address& address = session.address();
+  if (address.kind == arbiter::Address::Kind::kDaemon && address.path != arbiter::kSystemSocket)
+    set_variable("GPURT_SOCKET", address.path);
   point_loader_at_libgpurt(session.driver().kind);
 
   const int error = execute(options.command);

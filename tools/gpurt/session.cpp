@@ -120,7 +120,13 @@ void Session::refuse(const std::string& action, int error) const {
       fail("cannot {}: only the administrator of {} may; do it as root{}", action, arbiter,
            node_is_managed() ? "" : ", or set GPURT_SOCKET to have a daemon of your own");
     case ENOSPC:
-      fail("cannot {}: {} has no room for more; remove a vGPU first", action, arbiter);
+      if (gpurt_info limits{}; control().call(GPURT_IOC_INFO, &limits) == 0) {
+        fail("cannot {}: {} has no room for more than {} vGPUs and {} devices; remove a vGPU first",
+             action, arbiter, limits.max_vgpus, limits.max_devices);
+      }
+      [[fallthrough]];
+    case ECONNRESET:
+      fail("cannot {}: {} has gone away; try again", action, arbiter);
     case EDOM:
       fail("cannot {}: a budget needs a period, and may be no longer than that or the deadline",
            action);
@@ -129,8 +135,6 @@ void Session::refuse(const std::string& action, int error) const {
           "cannot {}: the policy could not meet the deadlines of all the device's vGPUs; lower a "
           "budget, or remove a vGPU",
           action);
-    case ECONNRESET:
-      fail("cannot {}: {} has gone away; try again", action, arbiter);
     case EINVAL:
     case ERANGE:
     case ENOTTY:

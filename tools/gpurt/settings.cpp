@@ -4,6 +4,7 @@
 #include <grp.h>
 #include <pwd.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "common/units.h"
@@ -88,6 +89,27 @@ void parse_setting(const Setting& setting, const std::string& text, gpurt_values
   }
   values.mask |= 1ULL << setting.index;
   values.value[setting.index] = value;
+}
+
+// People type it as /proc/PID/cgroup, systemctl or the shell's completion show it.
+std::string parse_cgroup(const std::string& text) {
+  if (text == "none") return text;
+  std::string path;
+  for (const std::string& name : split(text, '/'))
+    if (!name.empty() && name != ".") path += '/' + name;
+  for (const std::string mount : {"/0::", "/sys/fs/cgroup/unified", "/sys/fs/cgroup"})
+    if ((path + '/').starts_with(mount + '/')) path.erase(0, mount.size());
+
+  const auto refuse = [&](const std::string& advice) {
+    fail<UsageError>("bad value '{}' for --cgroup: {}", text, advice);
+  };
+  if (path.empty())
+    refuse("give a path beneath the root, such as /system.slice/x.service, or none");
+  if ((path + '/').find("/../") != std::string::npos) refuse("give it without '..'");
+  if (path.size() >= GPURT_CGROUP_SIZE ||
+      !std::ranges::all_of(path, [](char c) { return c >= ' ' && c <= '~'; }))
+    refuse(formatted("use up to {} printable ASCII characters", GPURT_CGROUP_SIZE - 1));
+  return path;
 }
 
 std::span<const Setting> vgpu_settings() {

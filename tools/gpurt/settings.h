@@ -34,6 +34,17 @@ std::span<const Setting> vgpu_settings();
 // Adds one value to `values`, or throws UsageError.
 void parse_setting(const Setting& setting, const std::string& text, gpurt_values& values);
 
+// A path in the v2 hierarchy as the ABI takes it, or "none". Throws UsageError.
+std::string parse_cgroup(const std::string& text);
+
+// Those that were given.
+struct Settings {
+  gpurt_values values{};
+  std::string cgroup;  // from parse_cgroup(), or empty
+
+  bool empty() const { return !values.mask && cgroup.empty(); }
+};
+
 // Nothing where the value is absent or GPURT_NONE.
 std::optional<uint64_t> lookup(const gpurt_values& values, unsigned index);
 

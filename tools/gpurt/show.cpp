@@ -36,6 +36,9 @@ Row vgpu_row(const VgpuListing& listing) {
   for (const auto& context : listing.contexts)
     processes.push_back(formatted("{} ({})", context.pid, state_name(context)));
 
+  std::string users = append_if_set(setting(GPURT_SETTING_USER), ":", GPURT_SETTING_GROUP);
+  if (vgpu.cgroup[0]) users = (users == "-" ? "" : users + ',') + vgpu.cgroup;
+
   return {vgpu.name,
           std::to_string(vgpu.device),
           append_if_set(setting(GPURT_SETTING_SHARE), "/", GPURT_SETTING_COPY_SHARE),
@@ -48,7 +51,7 @@ Row vgpu_row(const VgpuListing& listing) {
           show_time(counter(GPURT_COUNTER_COMPUTE_NS)),
           show_time(counter(GPURT_COUNTER_COPY_NS)),
           append_if_set(show_size(counter(GPURT_COUNTER_MEMORY)), "/", GPURT_SETTING_MEMORY),
-          append_if_set(setting(GPURT_SETTING_USER), ":", GPURT_SETTING_GROUP),
+          users,
           processes.empty() ? "-" : join(processes, ", ")};
 }
 

@@ -5,6 +5,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "task.h"
+
 namespace gpurt::daemon {
 namespace {
 
@@ -88,7 +90,7 @@ int File::check(const Command* command, const Request& request) const {
   const Needs needs = command->needs;
   const bool for_vgpu = needs == Needs::kVgpu || needs == Needs::kContext;
   if (needs != Needs::kNothing && for_vgpu != (vgpu_id_ != 0)) return -ENOTTY;
-  if (needs == Needs::kAdministrator && !peer_.administers()) return -EPERM;
+  if (needs == Needs::kAdministrator && !peer_.administers) return -EPERM;
 
   if (request.framing_error) return request.framing_error;
   const size_t known = _IOC_SIZE(command->code);
@@ -100,6 +102,16 @@ int File::check(const Command* command, const Request& request) const {
 
   if (for_vgpu && !context_ && !host_.vgpu_by_id(vgpu_id_)) return -ENODEV;
   return needs == Needs::kContext && !context_ ? -ENOTCONN : 0;
+}
+
+// A process may move to another cgroup while it is connected.
+int File::describe_caller(gpurt_caller& caller) const {
+  const auto cgroup = task::cgroup(peer_.pid);
+  if (!cgroup) return -ENAMETOOLONG;
+  caller.pid = peer_.pid;
+  caller.uid = peer_.uid;
+  cgroup->copy(caller.cgroup, sizeof caller.cgroup - 1);
+  return 0;
 }
 
 int File::info(gpurt_info& argument) {
@@ -129,7 +141,9 @@ int File::vgpu_get(struct gpurt_vgpu_get& argument) {
 }
 
 int File::vgpu_resolve(struct gpurt_vgpu_resolve& argument) {
-  return gpurt_vgpu_resolve(host_.core(), &argument, peer_.uid);
+  gpurt_caller caller{};
+  if (const int error = describe_caller(caller)) return error;
+  return gpurt_vgpu_resolve(host_.core(), &argument, &caller);
 }
 
 int File::context_get(struct gpurt_context_get& argument) {
@@ -144,7 +158,7 @@ int File::trace_start(struct gpurt_trace_start& argument) {
   if (argument.flags || argument.pad) return -EINVAL;
   Device* device = nullptr;
   if (const int error = host_.find_device(argument.device, device)) return error;
-  const u32 reader = peer_.administers() ? GPURT_TRACE_EVERYONE : peer_.uid;
+  const u32 reader = peer_.administers ? GPURT_TRACE_EVERYONE : peer_.uid;
   return tracers_.try_emplace(device->index, *device, reader, argument).second ? 0 : -EALREADY;
 }
 
@@ -170,14 +184,11 @@ int File::device_set(struct gpurt_device_set& argument) {
 
 int File::vgpu_create(gpurt_vgpu_create& argument) {
   has_created_ = true;
-  return host_.create_vgpu(argument, peer_.uid, this);
+  return host_.create_vgpu(argument, peer_.uid, {this, peer_.pid});
 }
 
 int File::vgpu_set(struct gpurt_vgpu_set& argument) {
-  gpurt_vgpu* vgpu = nullptr;
-  if (const int error = gpurt_vgpu_find(host_.core(), argument.name, &vgpu)) return error;
-  return host_.apply(vgpu->device,
-                     [&](u64 now) { return gpurt_vgpu_set(vgpu, &argument.settings, now); });
+  return host_.set_vgpu(argument);
 }
 
 int File::vgpu_remove(gpurt_vgpu_name& argument) {
@@ -193,7 +204,11 @@ int File::open(gpurt_vgpu_name& argument) {
   u32 group = 0;
   u32 mode = 0;
   gpurt_vgpu_access(vgpu, &owner, &group, &mode);
-  if (!peer_.may_open(owner, group, mode)) return -EACCES;
+  if (!peer_.may_open(owner, group, mode)) {
+    gpurt_caller caller{};
+    if (const int error = describe_caller(caller)) return error;
+    if (!gpurt_vgpu_binds_cgroup(vgpu, &caller)) return -EACCES;
+  }
   vgpu_id_ = vgpu->id;
   return 0;
 }
@@ -202,8 +217,9 @@ int File::attach(gpurt_attach& argument) {
   if (context_) return -EISCONN;
   auto context = std::make_unique<Context>();
   gpurt_vgpu* vgpu = host_.vgpu_by_id(vgpu_id_);
-  if (const int error = gpurt_context_init(context.get(), vgpu, &argument, peer_.pid, peer_.uid))
-    return error;
+  gpurt_caller caller{};
+  if (const int error = describe_caller(caller)) return error;
+  if (const int error = gpurt_context_init(context.get(), vgpu, &argument, &caller)) return error;
   if (const int error = argument.flags & GPURT_ATTACH_GATE
                             ? map_client_page(request_->descriptor.get(), context->page)
                             : map_private_page(context->page))

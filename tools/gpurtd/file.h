@@ -51,6 +51,7 @@ class File {
   static constexpr Command command(Needs needs);
   static const Command* find_command(unsigned code);
   int check(const Command* command, const Request& request) const;
+  int describe_caller(gpurt_caller& caller) const;
 
   // Handlers return zero or a negative errno.
   int info(gpurt_info& argument);

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "host.h"
 
-#include <sched.h>
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstring>
@@ -13,26 +10,34 @@ extern "C" {
 }
 
 #include "log.h"
+#include "task.h"
 
 namespace gpurt::daemon {
 namespace {
 
+// How long the processes of a transient vGPU have for attaching again after a restart, if its owner
+// is gone. They try five times a second.
+constexpr u64 kReturnNs = 5'000'000'000;
+// How often the owners of such vGPUs are looked for from then on.
+constexpr u64 kOwnerPollNs = 1'000'000'000;
+
+pid_t pid_of(const gpurt_context* context) {
+  return static_cast<pid_t>(context->pid);
+}
+
+void log_about(const gpurt_context* context, const char* before, const char* after) {
+  log_line(std::string(context->vgpu->name) + ": " + before + std::to_string(context->pid) + after);
+}
+
 void notify(gpurt_context* context, gpurt_engine_id engine, gpurt_event event) {
   gpurt_trace_notify(&device_of(*context).trace, context, engine, event);
   if (event == GPURT_EVENT_PASS) static_cast<Context*>(context)->passed = true;
+  if (event == GPURT_EVENT_HUNG) log_about(context, "a slice of pid ", " has hung");
 }
 
-// On the kernel's own scale: nice values, then real-time priorities, then deadline tasks.
-u32 task_priority(gpurt_context* context) {
-  constexpr int kNiceLevels = 40;
-  constexpr int kRealTimeLevels = 100;
-  const auto pid = static_cast<pid_t>(context->pid);
-  sched_param param{};
-  if (pid == 0 || sched_getparam(pid, &param) != 0) return 0;
-  if (param.sched_priority > 0) return kNiceLevels + 1 + param.sched_priority;
-  if ((sched_getscheduler(pid) & ~SCHED_RESET_ON_FORK) == SCHED_DEADLINE)
-    return kNiceLevels + kRealTimeLevels + 1;
-  return kNiceLevels / 2 - getpriority(PRIO_PROCESS, pid);
+void task_kill(gpurt_context* context) {
+  const bool killed = task::kill_as(context->uid, pid_of(context));
+  log_about(context, killed ? "the watchdog has killed pid " : "the watchdog cannot kill pid ", "");
 }
 
 void report_fallback(Device& device, const std::string& policy, const char* why) {
@@ -47,7 +52,12 @@ void policy_failed(gpurt_device* core, const char* why) {
   gpurt_trace_fault(&device.trace, &device);
 }
 
-constexpr gpurt_host kHost{notify, task_priority, policy_failed};
+constexpr gpurt_host kHost{
+    .notify = notify,
+    .task_priority = [](gpurt_context* context) { return task::priority(pid_of(context)); },
+    .policy_failed = policy_failed,
+    .task_stopped = [](gpurt_context* context) { return task::is_stopped(pid_of(context)); },
+    .task_kill = task_kill};
 
 struct gpurt_device_get describe(const gpurt_device& device) {
   struct gpurt_device_get description {};
@@ -122,11 +132,20 @@ int Host::find_device(u32 index, Device*& device) const {
 int Host::set_device(const struct gpurt_device_set& argument) {
   Device* device = nullptr;
   if (const int error = find_device(argument.index, device)) return error;
-  return apply(device, [&](u64 now) {
+  return changed(apply(device, [&](u64 now) {
     const int error = gpurt_device_set(device, &argument, now);
     if (!error && argument.policy[0]) device->notice.clear();
     return error;
-  });
+  }));
+}
+
+int Host::restore_policy(struct gpurt_device_set argument) {
+  const int error = set_device(argument);
+  if (error != -ENOENT) return error;
+  report_fallback(*devices_[argument.index], argument.policy, "was a plug-in of the last daemon");
+  argument.policy[0] = '\0';
+  argument.params.mask &= (1ULL << GPURT_PARAM_POLICY) - 1;
+  return set_device(argument);
 }
 
 int Host::add_device(struct gpurt_device_add& argument, u32 uid) {
@@ -137,40 +156,79 @@ int Host::add_device(struct gpurt_device_add& argument, u32 uid) {
   device->as_added = describe(*device);
   device->default_settings_as_added = settings_of(*vgpu);
   devices_.push_back(std::move(device));
-  return 0;
+  return changed(0);
 }
 
-int Host::create_vgpu(const gpurt_vgpu_create& argument, u32 uid, const void* creator) {
+int Host::create_vgpu(const gpurt_vgpu_create& argument, u32 uid, Creator creator) {
   auto created = std::make_unique<CreatedVgpu>();
   if (const int error = gpurt_vgpu_init(&created->vgpu, &core_, &argument, uid)) return error;
   if (const int error = gpurt_vgpu_add(&created->vgpu)) return error;
   created->creator = creator;
   const u64 id = created->vgpu.id;
   created_.emplace(id, std::move(created));
-  return 0;
+  return changed(0);
+}
+
+// The host stands in for the file that is gone.
+int Host::restore_vgpu(const gpurt_vgpu_create& argument, u32 uid, pid_t owner) {
+  if (!(argument.flags & GPURT_VGPU_TRANSIENT)) return create_vgpu(argument, uid, {});
+  owner_poll_ns_ = now_ns() + kReturnNs;
+  return create_vgpu(argument, uid, {this, owner});
+}
+
+int Host::set_vgpu(const struct gpurt_vgpu_set& argument) {
+  gpurt_vgpu* vgpu = nullptr;
+  if (const int error = gpurt_vgpu_find(&core_, argument.name, &vgpu)) return error;
+  return changed(
+      apply(vgpu->device, [&](u64 now) { return gpurt_vgpu_set(vgpu, &argument, now); }));
 }
 
 int Host::remove_vgpu(gpurt_vgpu& vgpu) {
   const u64 id = vgpu.id;
   if (const int error = gpurt_vgpu_remove(&vgpu)) return error;
   created_.erase(id);
-  return 0;
+  return changed(0);
 }
 
-void Host::release_vgpus(const void* creator) {
+template <typename Predicate>
+void Host::release_if(Predicate is_gone) {
   for (auto next = created_.begin(); next != created_.end();) {
     CreatedVgpu& created = *(next++)->second;
-    if (created.creator != creator) continue;
-    created.creator = nullptr;
+    if (!is_gone(created.creator)) continue;
+    created.creator = {};
     remove_if_abandoned(created.vgpu.id);
   }
+}
+
+void Host::release_vgpus(const void* file) {
+  release_if([&](const Creator& creator) { return creator.file == file; });
+}
+
+void Host::poll_owners(u64 now) {
+  owner_poll_ns_ = GPURT_NEVER;
+  release_if([&](const Creator& creator) {
+    if (creator.file != this) return false;
+    if (creator.pid == 0 || task::has_exited(creator.pid)) return true;
+    owner_poll_ns_ = now + kOwnerPollNs;
+    return false;
+  });
+}
+
+pid_t Host::owner_of(const gpurt_vgpu& vgpu) const {
+  return created_.at(vgpu.id)->creator.pid;
+}
+
+int Host::changed(int error) const {
+  if (!error && on_change) on_change();
+  return error;
 }
 
 void Host::remove_if_abandoned(u64 id) {
   const auto found = created_.find(id);
   if (found == created_.end()) return;
   auto& [vgpu, creator] = *found->second;
-  if ((vgpu.flags & GPURT_VGPU_TRANSIENT) && !creator && vgpu.nr_contexts == 0) remove_vgpu(vgpu);
+  if ((vgpu.flags & GPURT_VGPU_TRANSIENT) && !creator.file && vgpu.nr_contexts == 0)
+    remove_vgpu(vgpu);
 }
 
 gpurt_vgpu* Host::vgpu_by_id(u64 id) const {
@@ -200,7 +258,8 @@ void Host::run(gpurt_device* device, u64 now) {
 }
 
 u64 Host::run_due(u64 now) {
-  u64 next = GPURT_NEVER;
+  if (owner_poll_ns_ <= now) poll_owners(now);
+  u64 next = owner_poll_ns_;
   for (const auto& device : devices_) {
     if (device->next_run_ns <= now) run(device.get(), now);
     next = std::min(next, device->next_run_ns);

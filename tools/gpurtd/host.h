@@ -3,6 +3,7 @@
 // none of the core's locks. Functions that return int return zero or a negative errno.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -41,6 +42,12 @@ struct Context : gpurt_context {
   bool passed = false;  // a slice has been granted since its sleepers last looked
 };
 
+// What keeps a transient vGPU.
+struct Creator {
+  const void* file = nullptr;  // which later calls release_vgpus()
+  pid_t pid = 0;               // of the process that holds it
+};
+
 class Host {
  public:
   Host();
@@ -48,18 +55,29 @@ class Host {
   Host& operator=(const Host&) = delete;
 
   const gpurt_arbiter* core() const { return &core_; }
+  const std::vector<std::unique_ptr<Device>>& devices() const { return devices_; }
+
+  // Called after each change to what an administrator has set.
+  std::function<void()> on_change;
 
   int load_policy(int file);
 
   int add_device(struct gpurt_device_add& argument, u32 uid);
   int find_device(u32 index, Device*& device) const;
   int set_device(const struct gpurt_device_set& argument);
-  // `creator` stands for the file, which later calls release_vgpus().
-  int create_vgpu(const gpurt_vgpu_create& argument, u32 uid, const void* creator);
+  int create_vgpu(const gpurt_vgpu_create& argument, u32 uid, Creator creator);
+  int set_vgpu(const struct gpurt_vgpu_set& argument);
   int remove_vgpu(gpurt_vgpu& vgpu);
-  void release_vgpus(const void* creator);
+  void release_vgpus(const void* file);
+  // The process of the file that created it, or zero once that is closed.
+  pid_t owner_of(const gpurt_vgpu& vgpu) const;
   // Null once it has been removed.
   gpurt_vgpu* vgpu_by_id(u64 id) const;
+
+  // For what an earlier daemon had. A transient vGPU then stays for as long as `owner` lives, and a
+  // plug-in's policy gives way to the default.
+  int restore_vgpu(const gpurt_vgpu_create& argument, u32 uid, pid_t owner);
+  int restore_policy(struct gpurt_device_set argument);
 
   void add_context(Context& context);
   void remove_context(Context& context);
@@ -83,16 +101,21 @@ class Host {
  private:
   struct CreatedVgpu {
     gpurt_vgpu vgpu;
-    const void* creator;  // null once that file is closed
+    Creator creator;  // empty once its file is closed
   };
 
   std::vector<Device*> withdraw(const gpurt_policy& policy);
+  template <typename Predicate>
+  void release_if(Predicate is_gone);
+  void poll_owners(u64 now);
   void remove_if_abandoned(u64 id);
+  int changed(int error) const;
 
   gpurt_arbiter core_{};
   std::map<std::string, plugin::Plugin> plugins_;  // by their policies' names
   std::vector<std::unique_ptr<Device>> devices_;
   std::map<u64, std::unique_ptr<CreatedVgpu>> created_;  // by id
+  u64 owner_poll_ns_ = GPURT_NEVER;
 };
 
 }  // namespace gpurt::daemon

@@ -35,8 +35,9 @@ std::string socket_path(const Options& options) {
   return arbiter::kSystemSocket;
 }
 
-void serve(const Options& options) {
+void serve(Options options) {
   const std::string path = socket_path(options);
+  options.server.state_path = path + ".state";
   std::optional<Detachment> detachment;
   if (options.on_demand) detachment.emplace();
 
@@ -48,12 +49,11 @@ void serve(const Options& options) {
     throw arbiter::Error(EADDRINUSE, "a daemon is already listening on " + path,
                          "stop it, or give another --socket");
 
+  if (detachment) log_to_file(path + ".log");
   Server server(std::move(listener), std::move(stop), options.server);
   become_punctual();
-  if (detachment) {
-    log_to_file(path + ".log");
-    detachment->finish();
-  }
+  if (detachment) detachment->finish();
+  tell_service_manager();
   server.run();
 }
 

@@ -5,25 +5,14 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <csignal>
-#include <fstream>
-#include <iterator>
-#include <sstream>
-#include <string>
+
+#include "task.h"
 
 namespace gpurt::daemon {
 namespace {
 
 // SO_PEERPIDFD, of Linux 6.5, which older headers lack.
 constexpr int kPeerPidfd = 77;
-
-// What follows a label in /proc/PID/status, or nothing.
-std::istringstream status_field(pid_t pid, std::string_view label) {
-  std::ifstream status("/proc/" + std::to_string(pid) + "/status");
-  for (std::string line; std::getline(status, line);)
-    if (line.starts_with(label)) return std::istringstream(line.substr(label.size()));
-  return {};
-}
 
 std::vector<gid_t> supplementary_groups(int socket, const ucred& credentials) {
   socklen_t size = 0;
@@ -33,18 +22,13 @@ std::vector<gid_t> supplementary_groups(int socket, const ucred& credentials) {
     if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) != 0) return {};
     return groups;
   }
-  std::istringstream listed = status_field(credentials.pid, "Groups:");
-  return {std::istream_iterator<gid_t>(listed), std::istream_iterator<gid_t>()};
+  return task::groups(credentials.pid);
 }
 
 }  // namespace
 
-bool Peer::administers() const {
-  return uid == 0 || uid == geteuid();
-}
-
 bool Peer::may_open(uid_t owner, gid_t group, mode_t mode) const {
-  if (administers()) return true;
+  if (administers) return true;
   if (uid == owner) return mode & S_IWUSR;
   if (gid == group || std::ranges::find(groups, group) != groups.end()) return mode & S_IWGRP;
   return mode & S_IWOTH;
@@ -61,9 +45,11 @@ std::optional<ucred> peer_credentials(int socket) {
   return std::nullopt;
 }
 
-Peer describe_peer(int socket, const ucred& credentials) {
+Peer describe_peer(int socket, const ucred& credentials, bool shared) {
+  const bool administers = credentials.uid == 0 ? !shared || !task::is_confined(credentials.pid)
+                                                : credentials.uid == geteuid();
   return {credentials.pid, credentials.uid, credentials.gid,
-          supplementary_groups(socket, credentials)};
+          supplementary_groups(socket, credentials), administers};
 }
 
 // The socket's own pidfd comes first: it crosses PID namespaces, and a reused number cannot fool
@@ -73,18 +59,6 @@ UniqueFd open_pidfd(int socket, pid_t pid) {
   socklen_t size = sizeof pidfd;
   if (getsockopt(socket, SOL_SOCKET, kPeerPidfd, &pidfd, &size) == 0) return UniqueFd(pidfd);
   return UniqueFd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-}
-
-bool has_exited(pid_t pid) {
-  if (pid <= 0) return false;
-  if (kill(pid, 0) != 0 && errno == ESRCH) return true;
-  char state = 0;
-  status_field(pid, "State:") >> state;
-  if (state != 'Z' && state != 'X') return false;
-  // A process whose first thread has ended looks like a zombie too.
-  int threads = 0;
-  status_field(pid, "Threads:") >> threads;
-  return threads <= 1;
 }
 
 }  // namespace gpurt::daemon

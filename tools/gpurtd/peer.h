@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Who is at the other end of a connection, and whether that process still lives.
+// Who is at the other end of a connection.
 #pragma once
 
 #include <sys/socket.h>
@@ -17,8 +17,8 @@ struct Peer {
   uid_t uid;
   gid_t gid;
   std::vector<gid_t> groups;
+  bool administers;
 
-  bool administers() const;
   bool may_open(uid_t owner, gid_t group, mode_t mode) const;
 };
 
@@ -26,12 +26,10 @@ struct Peer {
 // socket deliver its messages with credentials.
 std::optional<ucred> peer_credentials(int socket);
 
-Peer describe_peer(int socket, const ucred& credentials);
+// A daemon that is `shared` among users does not take a container's root for the administrator.
+Peer describe_peer(int socket, const ucred& credentials, bool shared);
 
 // Becomes readable when the process exits. It is empty if the kernel has no such thing.
 UniqueFd open_pidfd(int socket, pid_t pid);
-
-// For want of a pidfd.
-bool has_exited(pid_t pid);
 
 }  // namespace gpurt::daemon

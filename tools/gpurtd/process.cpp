@@ -6,11 +6,14 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 
+#include "arbiter/socket.h"
 #include "system_call.h"
 
 namespace gpurt::daemon {
@@ -79,6 +82,17 @@ UniqueFd catch_stop_signals() {
   }
   checked(sigprocmask(SIG_SETMASK, &signals, nullptr), "block signals");
   return UniqueFd(checked(signalfd(-1, &signals, SFD_CLOEXEC), "catch signals"));
+}
+
+void tell_service_manager() {
+  const char* name = std::getenv("NOTIFY_SOCKET");
+  if (!name || !*name) return;
+  sockaddr_un address = arbiter::socket_address(name);
+  if (name[0] == '@') address.sun_path[0] = '\0';
+  const socklen_t size = offsetof(sockaddr_un, sun_path) + std::strlen(name);
+  const std::string_view ready = "READY=1";
+  const UniqueFd sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sendto(sender.get(), ready.data(), ready.size(), 0, reinterpret_cast<sockaddr*>(&address), size);
 }
 
 void set_real_time(bool wanted) {

@@ -22,6 +22,9 @@ class Detachment {
 // A descriptor that becomes readable on SIGTERM, SIGINT or SIGHUP.
 UniqueFd catch_stop_signals();
 
+// Says that the daemon is ready, as sd_notify(3) does, if a service manager has asked for that.
+void tell_service_manager();
+
 // Asks for exact timers, and for as much priority as the process may have.
 void become_punctual();
 // Leaves the real-time class, or returns to it if that is allowed.

@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <span>
 
+#include "state.h"
 #include "system_call.h"
+#include "task.h"
 
 namespace gpurt::daemon {
 namespace {
@@ -55,6 +57,15 @@ Server::Server(std::unique_ptr<Listener> listener, UniqueFd stop, const ServerOp
   if (!watch(EPOLL_CTL_ADD, listener_->fd(), EPOLLIN, kListener) ||
       !watch(EPOLL_CTL_ADD, stop_.get(), EPOLLIN, kStop))
     checked(-1, "watch the socket");
+  restore_state(host_, options_.state_path);
+  host_.on_change = [this] { save_state(host_, options_.state_path); };
+}
+
+// Connections end here only because the daemon does, which is no change to keep. Users of the
+// system's daemon cannot register its devices again.
+Server::~Server() {
+  host_.on_change = nullptr;
+  if (!options_.for_everyone && !host_.holds_settings()) unlink(options_.state_path.c_str());
 }
 
 bool Server::watch(int operation, int fd, uint32_t events, Source source, u64 id) {
@@ -160,11 +171,11 @@ void Server::accept_client() {
 
 // A user may hold only as many connections as remain free, so there is always room for the next.
 bool Server::admit(Client& client, const ucred& credentials) {
-  Peer peer = describe_peer(client.channel.fd(), credentials);
+  Peer peer = describe_peer(client.channel.fd(), credentials, options_.for_everyone);
   const auto held = clients_of_user_.find(peer.uid);
   const bool greedy =
       held != clients_of_user_.end() && held->second >= max_clients_ - clients_.size();
-  if (!peer.administers() && (!options_.for_everyone || greedy)) {
+  if (!peer.administers && (!options_.for_everyone || greedy)) {
     client.channel.refuse(options_.for_everyone ? -EUSERS : -EACCES);
     drop(client);
     return false;
@@ -207,7 +218,7 @@ void Server::drop_exited(u64 now) {
   next_exit_poll_ns_ = now + kExitPollNs;
   for (auto next = without_pidfd_.begin(); next != without_pidfd_.end();) {
     Client& client = **next++;
-    if (has_exited(client.file->peer().pid)) drop(client);
+    if (task::has_exited(client.file->peer().pid)) drop(client);
   }
 }
 

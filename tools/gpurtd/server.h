@@ -19,6 +19,7 @@
 namespace gpurt::daemon {
 
 struct ServerOptions {
+  std::string state_path;
   bool for_everyone = false;
   bool spin = Spinner::affordable();
   // Leave after this long with no client and no settings to keep.
@@ -29,6 +30,9 @@ class Server {
  public:
   // `stop` becomes readable when it is time to leave.
   Server(std::unique_ptr<Listener> listener, UniqueFd stop, const ServerOptions& options);
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server();
 
   void run();
 

@@ -30,6 +30,7 @@ constexpr Metric kCounters[] = {
     {GPURT_COUNTER_MEMORY, "memory_used_bytes", "Memory charged now"},
     {GPURT_COUNTER_GRANTS, "grants_total", "Turns given"},
     {GPURT_COUNTER_OVERDUE, "overdue_total", "Slices that ran far past their prediction"},
+    {GPURT_COUNTER_HUNG, "hung_total", "Slices that the watchdog found hung"},
     {GPURT_COUNTER_JOBS, "jobs_total", "Jobs whose end was marked"},
     {GPURT_COUNTER_MISSED, "missed_total", "Jobs that ended after their deadline"},
     {GPURT_COUNTER_RESPONSE_NS, "response_seconds_total", "Sum of the jobs' response times"},

@@ -20,6 +20,7 @@ std::optional<EventKind> kind_of(const gpurt_trace_event& event) {
       {GPURT_TRACE_PREEMPT, EventKind::kPreempt},
       {GPURT_TRACE_DONE, EventKind::kDone},
       {GPURT_TRACE_OVERDUE, EventKind::kOverdue},
+      {GPURT_TRACE_HUNG, EventKind::kOverdue},
       {GPURT_TRACE_END, EventKind::kEnd},
       {GPURT_TRACE_MISS, EventKind::kMiss},
       {GPURT_TRACE_EXIT, EventKind::kExit},

@@ -111,7 +111,8 @@ void Host::attach(const TaskSet& tasks, const Platform& platform) {
     gpurt_attach attach{};
     attach.flags = GPURT_ATTACH_GATE;
     for (gpurt_engine_control& engine : tenant.page.engines) engine.nr_lanes = 1;
-    require(gpurt_context_init(&tenant.context, &tenant.vgpu, &attach, u32(i), 0), "attach a task");
+    const gpurt_caller caller{u32(i), 0, {}};
+    require(gpurt_context_init(&tenant.context, &tenant.vgpu, &attach, &caller), "attach a task");
     gpurt_context_add(&tenant.context, &tenant.page, kEpochNs);
   }
   for (Tenant& tenant : tenants_) require(gpurt_vgpu_add(&tenant.vgpu), "add a vGPU");

@@ -26,7 +26,9 @@ gpurt_submit head_slice(const Tenant& tenant) {
 // A tenant's pid stands for its task's priority.
 constexpr gpurt_host kHost{[](gpurt_context*, gpurt_engine_id, gpurt_event) {},
                            [](gpurt_context* context) { return context->pid; },
-                           [](gpurt_device*, const char* why) { Rig::failure = why; }};
+                           [](gpurt_device*, const char* why) { Rig::failure = why; },
+                           [](gpurt_context*) { return Rig::stopped; },
+                           [](gpurt_context*) { ++Rig::kills; }};
 
 }  // namespace
 
@@ -45,6 +47,8 @@ gpurt_values values(Settings settings) {
 }
 
 Rig::Rig() {
+  stopped = false;
+  kills = 0;
   gpurt_arbiter_init(&arbiter, gpurt_builtin_policies, &kHost);
   struct gpurt_device_add request {};
   request.name[0] = 'x';
@@ -63,7 +67,8 @@ gpurt_vgpu& Rig::vgpu(Settings settings, const std::string& name) {
 }
 
 int Rig::set(gpurt_vgpu& vgpu, Settings settings) {
-  const gpurt_values request = values(settings);
+  struct gpurt_vgpu_set request {};
+  request.settings = values(settings);
   const int result = gpurt_vgpu_set(&vgpu, &request, now.count());
   arbitrate();
   return result;
@@ -86,7 +91,8 @@ Tenant& Rig::attach(gpurt_vgpu& vgpu, const Program& program, Time delay) {
   }
   gpurt_attach request{};
   request.flags = program.by_ioctl ? 0 : GPURT_ATTACH_GATE;
-  require(gpurt_context_init(&tenant.context, &vgpu, &request, program.task_priority, 0));
+  const gpurt_caller caller{program.task_priority, program.uid, {}};
+  require(gpurt_context_init(&tenant.context, &vgpu, &request, &caller));
   gpurt_context_add(&tenant.context, &tenant.page, now.count());
   arbitrate();
   return tenant;

@@ -45,6 +45,7 @@ struct Program {
   Time period{};           // if set, bursts are jobs released on this grid, instead of `pause`
   bool marks_jobs = false;
   u32 task_priority = 1;
+  u32 uid = 0;
 };
 
 struct Tenant {
@@ -100,6 +101,8 @@ class Rig {
   u64 timer = GPURT_NEVER;
   int wakeups = 0;                    // by the timer
   static inline std::string failure;  // why a policy was last replaced
+  static inline bool stopped;         // what the host says of every process
+  static inline int kills;            // that the watchdog has asked for
 
  private:
   void arbitrate();

@@ -23,7 +23,8 @@ constexpr int kContexts = 256;
 constexpr int kRounds = 400'000;
 constexpr u32 kSliceUs = 500;
 constexpr u64 kPeriodNs = 400'000'000;
-constexpr gpurt_host kHost{[](gpurt_context*, gpurt_engine_id, gpurt_event) {}, nullptr, nullptr};
+constexpr gpurt_host kHost{[](gpurt_context*, gpurt_engine_id, gpurt_event) {}, nullptr, nullptr,
+                           nullptr, nullptr};
 
 void require(int error) {
   if (error) std::abort();
@@ -82,7 +83,8 @@ class Device {
     page.engines[GPURT_ENGINE_COMPUTE].nr_lanes = 1;
     page.engines[GPURT_ENGINE_COMPUTE].lanes[0] = {GPURT_MARK(0, kSliceUs), kSliceUs, 0};
     const gpurt_attach request{GPURT_ATTACH_GATE, 0, 0};
-    require(gpurt_context_init(&context, &vgpu, &request, 1, 0));
+    const gpurt_caller caller{1, 0, {}};
+    require(gpurt_context_init(&context, &vgpu, &request, &caller));
     gpurt_context_add(&context, &page, now_);
   }
 
