@@ -91,7 +91,7 @@ enum gpurt_setting {
  * @GPURT_PARAM_QUEUES: 2 schedules kernels and copies apart, and 1 as one engine
  * @GPURT_PARAM_LOOK_AHEAD: 1 keeps an engine free for a higher priority's next release,
  *	and 0 does not
- * @GPURT_PARAM_WATCHDOG: how long an overdue slice may run before it counts as hung, from
+ * @GPURT_PARAM_WATCHDOG: how long a slice may be overdue before it counts as hung, from
  *	100 ms to an hour
  * @GPURT_PARAM_WATCHDOG_KILL: 1 kills the process of a hung slice, and 0 only reports it
  * @GPURT_NR_PARAMS: how many this header knows

@@ -71,7 +71,7 @@ struct gpurt_arbiter {
  * @GPURT_EVENT_RELEASE: a job is released; the engine's entity says when, and when it is due
  * @GPURT_EVENT_END: a task has marked the end of a job
  * @GPURT_EVENT_MISS: that was after its deadline
- * @GPURT_EVENT_HUNG: an overdue slice has run for the watchdog's time
+ * @GPURT_EVENT_HUNG: a slice has been overdue for the watchdog's time
  */
 enum gpurt_event {
 	GPURT_EVENT_ARRIVE,

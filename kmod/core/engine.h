@@ -58,15 +58,17 @@ struct gpurt_sight {
 };
 
 /**
- * struct gpurt_watchdog - what is known of a queue's process while a slice is overdue
- * @looked_ns: when the host was last asked whether it is stopped
- * @stopped_ns: when it last was
- * @reported_ns: the &gpurt_sight.stuck_ns of the last slice that counted as hung
+ * struct gpurt_watchdog - what is known of a queue's oldest overdue slice
+ * @stuck_ns: the &gpurt_sight.stuck_ns by which it is known
+ * @since_ns: when it was first seen overdue, or its process last seen stopped
+ * @looked_ns: when the host was last asked about that
+ * @reported: it has counted as hung
  */
 struct gpurt_watchdog {
+	u64 stuck_ns;
+	u64 since_ns;
 	u64 looked_ns;
-	u64 stopped_ns;
-	u64 reported_ns;
+	bool reported;
 };
 
 /**

@@ -196,7 +196,7 @@ void gpurt_queue_init(struct gpurt_queue *queue, struct gpurt_context *ctx,
 	queue->idle_ns = now;
 	queue->stirred_ns = now;
 	queue->waiting_ns = GPURT_NEVER;
-	queue->watchdog.reported_ns = GPURT_NEVER;
+	queue->watchdog.stuck_ns = GPURT_NEVER;
 	INIT_LIST_HEAD(&queue->deferred_node);
 	INIT_LIST_HEAD(&queue->watch_node);
 	INIT_LIST_HEAD(&queue->place.node);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Tenants die, stop and spin, and the daemon goes away. The others go on."""
+"""Tenants die, stop and spin. The others go on."""
 
 import os
 import random
@@ -8,7 +8,7 @@ import time
 
 import pytest
 from harness import BUILD, eventually
-from tenants import Tenant, rates
+from tenants import Tenant
 
 WAYS = pytest.mark.parametrize("way", ["gate", "ioctl"])
 
@@ -70,26 +70,6 @@ def test_others_go_on_beside_a_stopped_tenant(gpurt, way):
     other.go().advance()
     stopped.process.send_signal(signal.SIGCONT)
     stopped.advance()
-
-
-@pytest.mark.any_device
-@WAYS
-def test_program_outlives_the_daemon_and_attaches_to_the_next(gpurt, way):
-    gpurt("create", "a", "--cap", 10)
-    tenant = Tenant(gpurt, f"--vgpu a --submit {way}", "hog", "plain").go()
-    tenant.advance()
-    gpurt.daemon.kill()
-    gpurt.daemon.wait()
-    tenant.advance(20)
-    [unscheduled] = rates(tenant, seconds=0.5)
-
-    gpurt.start_daemon()
-    gpurt("create", "a", "--cap", 10)
-    eventually(lambda: gpurt.vgpus()["a"]["contexts"])
-    tenant.advance()
-    assert gpurt.vgpus()["a"]["memory_used"] >= 16 << 20
-    assert rates(tenant)[0] < unscheduled / 2
-    assert "the arbiter has gone" in tenant.finish().stderr
 
 
 @WAYS

@@ -19,7 +19,7 @@ quantum: how far a holder may get ahead of its share
 linger: how long an engine is kept for a holder gone idle
 queues: 2 schedules kernels and copies apart, and 1 together
 look_ahead: 1 keeps the GPU free for a periodic higher priority
-watchdog: how long an overdue slice may run before it counts as hung
+watchdog: how long a slice may be overdue before it counts as hung
 watchdog_kill: 1 kills the process of a hung slice
 A policy may have more, which 'gpurt policy' shows)";
 

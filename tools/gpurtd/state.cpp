@@ -145,6 +145,7 @@ void restore_state(Host& host, const std::string& path) {
     const std::string kept = path + ".bad";
     log_line("cannot restore all of " + path + ": " + error.what() +
              (rename(path.c_str(), kept.c_str()) == 0 ? "; kept it as " + kept : ""));
+    save_state(host, path);
   }
 }
 

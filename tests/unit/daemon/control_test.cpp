@@ -84,7 +84,7 @@ TEST_F(Control, RefusedVgpuCommandsChangeNothing) {
   EXPECT_EQ(create("b/c"), EINVAL);
   EXPECT_EQ(create("b", {}, GPURT_VGPU_DEFAULT), EINVAL);
   EXPECT_EQ(create("b", {{GPURT_SETTING_SHARE, 0}}), ERANGE);
-  EXPECT_EQ(call(control_, GPURT_IOC_VGPU_CREATE, gpurt_vgpu_create{"b", 7, 0, {}}), ENODEV);
+  EXPECT_EQ(call(control_, GPURT_IOC_VGPU_CREATE, gpurt_vgpu_create{"b", 7, 0, {}, {}}), ENODEV);
   EXPECT_EQ(set("b", {}), ENOENT);
   EXPECT_EQ(set("a", {{GPURT_SETTING_SHARE, 5}, {GPURT_SETTING_CAP, 101}}), ERANGE);
   EXPECT_EQ(remove("a"), EBUSY);
@@ -125,7 +125,7 @@ TEST_F(Control, CommandsBelongToOneKindOfNode) {
   EXPECT_EQ(call(control_, GPURT_IOC_MEMORY, gpurt_memory{}), ENOTTY);
   const File node = open("default.0");
   EXPECT_EQ(call(node, GPURT_IOC_VGPU_GET, gpurt_vgpu_get{}), ENOTTY);
-  EXPECT_EQ(call(node, GPURT_IOC_VGPU_CREATE, gpurt_vgpu_create{"a", 0, 0, {}}), ENOTTY);
+  EXPECT_EQ(call(node, GPURT_IOC_VGPU_CREATE, gpurt_vgpu_create{"a", 0, 0, {}, {}}), ENOTTY);
   EXPECT_EQ(call(node, GPURT_IOC_OPEN, gpurt_vgpu_name{"default.0", 0, 0}), ENOTTY);
 }
 

@@ -124,11 +124,11 @@ TEST_F(Launch, StaysForAClientAVgpuOrASettingAndNoLonger) {
     return error_of([&] { arbiter.control = open_control(address_); }) == 0;
   };
   const auto set_share = [&](__u64 share) {
-    const gpurt_vgpu_set argument{"default.0", values({{GPURT_SETTING_SHARE, share}})};
+    const gpurt_vgpu_set argument{"default.0", values({{GPURT_SETTING_SHARE, share}}), {}, 0, 0};
     return call(arbiter.control, GPURT_IOC_VGPU_SET, argument);
   };
   std::this_thread::sleep_for(250ms);
-  ASSERT_EQ(call(arbiter.control, GPURT_IOC_VGPU_CREATE, gpurt_vgpu_create{"a", 0, 0, {}}), 0);
+  ASSERT_EQ(call(arbiter.control, GPURT_IOC_VGPU_CREATE, gpurt_vgpu_create{"a", 0, 0, {}, {}}), 0);
   ASSERT_TRUE(stays_alone());
   ASSERT_EQ(call(arbiter.control, GPURT_IOC_VGPU_REMOVE, gpurt_vgpu_name{"a", 0, 0}), 0);
   ASSERT_EQ(set_share(5), 0);

@@ -212,6 +212,7 @@ void Daemon::TearDown() {
   if (!daemon_) return;
   kill(daemon_->pid(), SIGTERM);
   EXPECT_EQ(daemon_->wait(), 0);
+  std::filesystem::remove(address_.path + ".state");
   EXPECT_TRUE(std::filesystem::is_empty(directory_));
 }
 
@@ -223,13 +224,13 @@ int Daemon::add_device(__u8 uuid, __u32* index) {
 }
 
 int Daemon::create(std::string_view name, Values settings, __u32 flags) {
-  gpurt_vgpu_create argument{{}, 0, flags, values(settings)};
+  gpurt_vgpu_create argument{{}, 0, flags, values(settings), {}};
   put(argument.name, name);
   return call(control_, GPURT_IOC_VGPU_CREATE, argument);
 }
 
 int Daemon::set(std::string_view name, Values settings) {
-  gpurt_vgpu_set argument{{}, values(settings)};
+  gpurt_vgpu_set argument{{}, values(settings), {}, 0, 0};
   put(argument.name, name);
   return call(control_, GPURT_IOC_VGPU_SET, argument);
 }

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: MIT
+"""A real kernel that spins for a peer which does not come. It gives up after a minute."""
+
+import signal
+import time
+
+import pytest
+from harness import eventually
+from tenants import Tenant
+
+pytestmark = [pytest.mark.any_device, pytest.mark.parametrize("way", ["gate", "ioctl"])]
+
+
+def stuck_tenant(gpurt, way):
+    """Returns it, and the function that lets its kernel end."""
+    gpurt("create", "stuck", "--priority", 1)
+    page = gpurt.dir / "page"
+    page.write_bytes(bytes(4096))
+    tenant = Tenant(gpurt, f"--vgpu stuck --submit {way}", "rank", page, 0).go()
+    eventually(lambda: [c for c in gpurt.vgpus()["stuck"]["contexts"] if c["state"] == "overdue"])
+
+    def release():
+        with page.open("r+b") as file:
+            file.write((30).to_bytes(4, "little") * 2)
+
+    return tenant, release
+
+
+def test_hung_slice_is_reported_and_then_killed(gpurt, way):
+    other = Tenant(gpurt, "--share 100", "hog", "plain")
+    tenant, _ = stuck_tenant(gpurt, way)
+    gpurt("policy", "--param", "watchdog=200ms")
+    eventually(lambda: gpurt.vgpus()["stuck"]["hung"])
+    other.go().advance()
+    assert tenant.process.poll() is None
+    assert gpurt.vgpus()["stuck"]["gpu_time_ns"] > 100e6
+
+    other.finish()
+    gpurt("policy", "--param", "watchdog_kill=1")
+    assert tenant.process.wait(60) == -signal.SIGKILL
+    eventually(lambda: gpurt.vgpus()["stuck"]["contexts"] == [])
+
+
+def test_stopped_process_is_spared_and_finishes(gpurt, way):
+    tenant, release = stuck_tenant(gpurt, way)
+    tenant.process.send_signal(signal.SIGSTOP)
+    gpurt("policy", "--param", "watchdog=100ms", "--param", "watchdog_kill=1")
+    time.sleep(0.6)
+    assert gpurt.vgpus()["stuck"]["hung"] == 0
+    gpurt("policy", "--param", "watchdog=none")
+    release()
+    tenant.process.send_signal(signal.SIGCONT)
+    tenant.finish()
