@@ -112,9 +112,9 @@ def test_all_that_was_set_is_restored(gpurt, how):
 
 
 def test_transient_vgpu_stays_with_its_command_and_no_longer(gpurt):
-    stays, ends = (gpurt.start("run", "--share", 7, "--", "cat", stdin=subprocess.PIPE) for _ in "ab")
-    names = {f"run-{command.pid}" for command in (stays, ends)}
-    eventually(lambda: names <= set(gpurt.vgpus()))
+    command = ["run", "--share", 7, "--", "sh", "-c", "echo; exec cat"]
+    stays, ends = (gpurt.start(*command, stdin=subprocess.PIPE) for _ in range(2))
+    assert stays.stdout.readline() == ends.stdout.readline() == "\n"
     end_daemon(gpurt)
     finish(ends)
     gpurt.start_daemon()

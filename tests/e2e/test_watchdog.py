@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """A real kernel that spins for a peer which does not come. It gives up after a minute."""
 
+import ctypes
 import signal
 import time
 
@@ -9,6 +10,8 @@ from harness import eventually
 from tenants import Tenant
 
 pytestmark = [pytest.mark.any_device, pytest.mark.parametrize("way", ["gate", "ioctl"])]
+
+PTRACE_SEIZE = 0x4206
 
 
 def stuck_tenant(gpurt, way):
@@ -41,13 +44,25 @@ def test_hung_slice_is_reported_and_then_killed(gpurt, way):
     eventually(lambda: gpurt.vgpus()["stuck"]["contexts"] == [])
 
 
-def test_stopped_process_is_spared_and_finishes(gpurt, way):
+def stop(process):
+    process.send_signal(signal.SIGSTOP)
+
+
+def debug(process):
+    """Attaches as a debugger does that holds a kernel, and leaves the threads running."""
+    if ctypes.CDLL(None).ptrace(PTRACE_SEIZE, process.pid, None, None) != 0:
+        pytest.skip("cannot trace a child here")
+
+
+@pytest.mark.parametrize("hold", [stop, debug])
+def test_held_process_is_spared_and_finishes(gpurt, way, hold):
     tenant, release = stuck_tenant(gpurt, way)
-    tenant.process.send_signal(signal.SIGSTOP)
+    hold(tenant.process)
     gpurt("policy", "--param", "watchdog=100ms", "--param", "watchdog_kill=1")
     time.sleep(0.6)
     assert gpurt.vgpus()["stuck"]["hung"] == 0
     gpurt("policy", "--param", "watchdog=none")
     release()
-    tenant.process.send_signal(signal.SIGCONT)
+    if hold is stop:
+        tenant.process.send_signal(signal.SIGCONT)
     tenant.finish()

@@ -193,6 +193,7 @@ InDirectory::~InDirectory() {
 void Daemon::start(const std::vector<std::string>& options, const std::function<void()>& prepare) {
   control_.reset();
   daemon_.reset();
+  std::filesystem::remove(address_.path + ".state");
   daemon_ = std::make_unique<Child>([&] {
     if (prepare) prepare();
     std::vector<std::string> arguments = options;
