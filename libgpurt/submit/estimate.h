@@ -26,6 +26,11 @@ class Estimate {
   // It has had two samples. The first may include loading the kernel.
   bool settled() const { return settled_; }
 
+  // Counts a launch while it is resting().
+  void count() {
+    if (!sampling_) ++launches_;
+  }
+
   // Counts a launch, and says whether to time it.
   bool due() { return !sampling_ && ++launches_ >= interval_; }
 

@@ -18,7 +18,10 @@ Registry::Key Registry::key_of(CUstream handle) {
 }
 
 std::shared_ptr<Stream> Registry::find(CUstream handle) {
-  const Key key = key_of(handle);
+  return find(key_of(handle));
+}
+
+std::shared_ptr<Stream> Registry::find(const Key& key) {
   const std::lock_guard lock(mutex_);
   const auto found = streams_.find(key);
   return found == streams_.end() ? nullptr : found->second;
@@ -63,17 +66,17 @@ void Registry::remember(const std::shared_ptr<Stream>& stream, const Key& key, u
 
 std::shared_ptr<Stream> Registry::find_or_add(CUstream handle) {
   const uint64_t removals = removals_;
-  auto stream = find(handle);
-  if (!stream) stream = add(handle);
-  remember(stream, key_of(handle), removals);
+  const Key key = key_of(handle);
+  auto stream = find(key);
+  if (!stream) stream = add(handle, key);
+  remember(stream, key, removals);
   return stream;
 }
 
-std::shared_ptr<Stream> Registry::add(CUstream handle) {
+std::shared_ptr<Stream> Registry::add(CUstream handle, const Key& key) {
   CUcontext context;
   check(real::cuStreamGetCtx(handle, &context));
   auto stream = std::make_shared<Stream>(context_for(context), handle);
-  const Key key = key_of(handle);
 
   const std::lock_guard lock(mutex_);
   // Nothing tells us that a thread has ended, so each new one looks for those that have.

@@ -41,7 +41,8 @@ class Registry {
   static LastUsed& last_of_thread();
   static void remember(const std::shared_ptr<Stream>& stream, const Key& key, uint64_t removals);
   static Key key_of(CUstream handle);
-  std::shared_ptr<Stream> add(CUstream handle);
+  std::shared_ptr<Stream> find(const Key& key);
+  std::shared_ptr<Stream> add(CUstream handle, const Key& key);
   std::shared_ptr<Context> context_for(CUcontext handle);
 
   std::mutex adding_mutex_;  // held while a context is set up; taken before mutex_

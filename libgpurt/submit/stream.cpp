@@ -66,16 +66,23 @@ bool Stream::creator_has_ended() const {
   return tgkill(getpid(), creator_tid_, 0) != 0;
 }
 
+// The legacy stream and the blocking ones wait for each other.
+Relaxed<uint64_t>& Stream::calls_of_own_kind() const {
+  return kind_ == Kind::kLegacy ? context_->legacy_calls : context_->blocking_calls;
+}
+
+uint64_t Stream::calls_of_other_kind() const {
+  return kind_ == Kind::kLegacy ? context_->blocking_calls : context_->legacy_calls;
+}
+
 bool Stream::note_call() {
   const auto catch_up = [](std::atomic<uint64_t>& seen, uint64_t count) {
     return seen != count && seen.exchange(count) != count;
   };
   const bool context_waited = catch_up(context_waits_, context_waits);
   if (kind_ == Kind::kNonBlocking) return context_waited;
-  const bool legacy = kind_ == Kind::kLegacy;
-  ++(legacy ? context_->legacy_calls : context_->blocking_calls);
-  return catch_up(others_calls_, legacy ? context_->blocking_calls : context_->legacy_calls) ||
-         context_waited;
+  ++calls_of_own_kind();
+  return catch_up(others_calls_, calls_of_other_kind()) || context_waited;
 }
 
 // Only its own thread can reach a per-thread stream, but any can query an event behind it.
@@ -124,10 +131,9 @@ CUresult Stream::submit(const Work& work, hooks::Call call) {
 }
 
 bool Stream::join(const Work& work) {
-  const bool legacy = kind_ == Kind::kLegacy;
   const bool ordered = kind_ != Kind::kNonBlocking;
   if (!open_slice_ || tail_ || crowded_ || context_waits_ != context_waits ||
-      (ordered && others_calls_ != (legacy ? context_->blocking_calls : context_->legacy_calls))) {
+      (ordered && others_calls_ != calls_of_other_kind())) {
     return false;
   }
   if (is_capturing(handle_)) return false;
@@ -135,9 +141,9 @@ bool Stream::join(const Work& work) {
   Estimate* estimate =
       context_->predictor().routine(work, uint64_t{slice_.end - slice_.start} * 1000);
   if (!estimate || !joins_slice(work, estimate->ns())) return false;
-  estimate->due();
+  estimate->count();
   history_ = Predictor::followed_by(history_, work);
-  if (ordered) ++(legacy ? context_->legacy_calls : context_->blocking_calls);
+  if (ordered) ++calls_of_own_kind();
   add_to_slice(estimate->ns());
   return true;
 }

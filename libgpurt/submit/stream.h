@@ -70,6 +70,8 @@ class Stream {
   CUresult unlocked(hooks::Call call);
   void announce(uint64_t predicted_ns);
   void let_go();
+  Relaxed<uint64_t>& calls_of_own_kind() const;
+  uint64_t calls_of_other_kind() const;
   bool host_watches() const;
 
   const std::shared_ptr<Context> context_;
