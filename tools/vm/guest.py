@@ -45,7 +45,8 @@ KERNEL_ARGUMENTS = [
 ]
 
 # Reports that do not all end in a panic.
-COMPLAINT = re.compile(rb"WARNING:|\bBUG\b|Oops|Kernel panic|UBSAN:|Call Trace:|detected stall")
+COMPLAINT = re.compile(rb"WARNING:|\bBUG\b|Oops|Kernel panic|UBSAN:|Call Trace:|detected stall|"
+                       rb"unreferenced object|kmemleak:|ODEBUG:|turning off the locking")
 
 # `init` logs this just before it loads the module.
 BOOTED = re.compile(rb".*init: booted\r?\n")

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""Kernels to boot: the distribution's packages, unpacked but never installed, or a path."""
+"""Kernels to boot: the distribution's packages, unpacked but never installed; a debugging
+kernel built from its source; or a path."""
 
 import contextlib
 import fcntl
 import lzma
+import os
 import re
 import shutil
 import subprocess
@@ -17,6 +19,8 @@ SERIES = re.compile(r"(\d+\.\d+)(-rt)?")
 
 # The packages that follow a distribution's own kernel: Debian's, then Ubuntu's.
 STOCK_HEADERS = ["linux-headers-amd64", "linux-headers-generic"]
+
+DEBUG_CONFIG = Path(__file__).with_name("debug.config")
 
 SOURCE_FILES = [
     "scripts/checkpatch.pl",
@@ -42,6 +46,12 @@ def call(*command: str | Path, cwd: Path | None = None, data: bytes = b"") -> by
         output = (done.stdout + done.stderr).decode(errors="replace").rstrip()
         raise Error(f"`{' '.join(map(str, command))}` failed:\n{output}")
     return done.stdout
+
+
+def make(*arguments: str, cwd: Path) -> None:
+    # A calling make's flags and job server are not meant for this one.
+    call("env", "-u", "MAKEFLAGS", "make", "-s", f"-j{len(os.sched_getaffinity(0))}", *arguments,
+         cwd=cwd)
 
 
 @contextlib.contextmanager
@@ -191,7 +201,45 @@ def from_path(path: Path) -> Kernel:
                 "or a boot/vmlinuz-RELEASE")
 
 
+def unpack_source(root: Path, *names: str) -> None:
+    """Unpacks the distribution's source tree; or the named files, without their directories."""
+    preferred = f"linux-source-{DEFAULT_SERIES}"
+    packages = [preferred] if find_release(DEFAULT_SERIES) else depends("linux-source")
+    if not packages:
+        raise Error("apt offers no linux-source here. Run `apt-get update`.")
+    with staged(root / "package") as package:
+        unpack(packages[:1], package)
+    call("tar", "--extract", "--file", next(root.glob("package/usr/src/linux-source-*.tar.*")),
+         "--transform=s,.*/,," if names else "--strip-components=1",
+         *(f"{packages[0]}/{name}" for name in names), cwd=root)
+    shutil.rmtree(root / "package")
+
+
+def debug_kernel(cache: Path) -> Kernel:
+    """Builds it unless that is done. A build that was interrupted goes on where it stopped."""
+    tree = cache / "debug"
+    built = tree / "built.config"
+    wanted = re.findall(r"^CONFIG_.*\n", DEBUG_CONFIG.read_text(), re.MULTILINE)
+    with locked(tree):
+        if not built.exists() or built.read_text() != "".join(wanted):
+            say(f"building a debugging kernel under {tree}, which takes minutes")
+            built.unlink(missing_ok=True)
+            if not tree.exists():
+                with staged(tree) as root:
+                    unpack_source(root)
+            make("allnoconfig", f"KCONFIG_ALLCONFIG={DEBUG_CONFIG}", cwd=tree)
+            lost = set(wanted) - set((tree / ".config").read_text().splitlines(keepends=True))
+            if lost:
+                raise Error(f"{DEBUG_CONFIG} asks for what this source or compiler does not "
+                            f"allow:\n{''.join(sorted(lost))}".rstrip())
+            make("bzImage", "modules", cwd=tree)
+            built.write_text("".join(wanted))
+    return from_path(tree)
+
+
 def choose(wanted: str | None, cache: Path) -> Kernel:
+    if wanted == "debug":
+        return debug_kernel(cache)
     if wanted is not None and not SERIES.fullmatch(wanted):
         return from_path(Path(wanted).resolve())
     kernel = from_series(wanted or DEFAULT_SERIES, cache)
@@ -210,17 +258,8 @@ def source_files(cache: Path) -> Path:
     """Returns a directory that holds SOURCE_FILES, without their own directories."""
     path = cache / "source"
     with locked(path):
-        if path.exists():
-            return path
-        preferred = f"linux-source-{DEFAULT_SERIES}"
-        packages = [preferred] if find_release(DEFAULT_SERIES) else depends("linux-source")
-        if not packages:
-            raise Error("apt offers no linux-source here. Run `apt-get update`.")
-        say(f"unpacking checkpatch and the kselftest harness from {packages[0]} under {path}")
-        with staged(path) as root:
-            unpack(packages[:1], root)
-            call("tar", "--extract", "--file", next(root.glob("usr/src/linux-source-*.tar.*")),
-                 "--transform=s,.*/,,", *(f"{packages[0]}/{name}" for name in SOURCE_FILES),
-                 cwd=root)
-            shutil.rmtree(root / "usr")
+        if not path.exists():
+            say(f"unpacking checkpatch and the kselftest harness under {path}")
+            with staged(path) as root:
+                unpack_source(root, *SOURCE_FILES)
     return path
