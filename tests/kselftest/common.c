@@ -3,9 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/klog.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "common.h"
+
+/* From syslog(2). */
+#define READ_AND_CLEAR	4
 
 int control = -1;
 
@@ -39,8 +44,7 @@ static void fold(__u64 *hash, const void *data, size_t size)
 		*hash = (*hash ^ words[i]) * 0x100000001b3ULL + 1;
 }
 
-/* Covers all that the arbiter reports, apart from what moves with time. */
-static __u64 fingerprint(void)
+__u64 fingerprint(void)
 {
 	struct gpurt_device_get device = {};
 	struct gpurt_vgpu_get vgpu = {};
@@ -81,15 +85,44 @@ void set_up(void)
 	};
 	struct gpurt_device_set set = {
 		.policy = "fair",
-		.params = { 7, { GPURT_NONE, GPURT_NONE, GPURT_NONE } },
+		.params.mask = (1 << GPURT_NR_PARAMS) - 1,
 	};
-	int err;
+	int err, i;
 
+	for (i = 0; i < GPURT_NR_PARAMS; i++)
+		set.params.value[i] = GPURT_NONE;
 	control = open(CONTROL, O_RDWR);
 	MUST(control >= 0);
 	err = call(control, GPURT_IOC_DEVICE_ADD, &add);
 	MUST(err == EEXIST || (!err && add.index == 0));
 	MUST(!call(control, GPURT_IOC_DEVICE_SET, &set));
+}
+
+void add_second_device(void)
+{
+	struct gpurt_device_add add = { .name = "Second GPU" };
+
+	MUST(!call(control, GPURT_IOC_DEVICE_ADD, &add) && add.index == 1);
+}
+
+int load_module(const char *path)
+{
+	int fd = open(path, O_RDONLY), err = ERRNO_OF(syscall(SYS_finit_module, fd, "", 0));
+
+	close(fd);
+	return err;
+}
+
+int unload_module(const char *name)
+{
+	return ERRNO_OF(syscall(SYS_delete_module, name, O_NONBLOCK));
+}
+
+void reload(void)
+{
+	close(control);
+	control = -1;
+	MUST(EVENTUALLY(!unload_module("gpurt")) && !load_module(MODULE));
 }
 
 #define SET_NAME(array, name) snprintf(array, GPURT_NAME_SIZE, "%s", name)
@@ -175,6 +208,37 @@ int open_vgpu(const char *name)
 	return open(node_path(name), O_RDWR);
 }
 
+int open_as(uid_t uid, gid_t gid, const char *name)
+{
+	pid_t pid = fork();
+
+	if (!pid) {
+		become(uid, gid);
+		_exit(ERRNO_OF(open_vgpu(name)));
+	}
+	return exit_status(pid);
+}
+
+const char *resolve(__u32 device, const char *wanted)
+{
+	static struct gpurt_vgpu_resolve arg;
+	int err;
+
+	arg = (struct gpurt_vgpu_resolve){ .device = device };
+	snprintf(arg.wanted, sizeof(arg.wanted), "%s", wanted);
+	err = call(control, GPURT_IOC_VGPU_RESOLVE, &arg);
+	return err ? strerrorname_np(err) : arg.name;
+}
+
+int try_join(const char *name)
+{
+	struct gpurt_attach arg = {};
+	int fd = open_vgpu(name), err = ERRNO_OF(fd) ?: refused(fd, GPURT_IOC_ATTACH, &arg);
+
+	close(fd);
+	return err;
+}
+
 int attach(const char *name)
 {
 	struct gpurt_attach arg = {};
@@ -192,17 +256,45 @@ int make_memfd(off_t size, int seals)
 	return fd;
 }
 
+struct gpurt_control *map_page(int memfd)
+{
+	void *page = mmap(NULL, GPURT_CONTROL_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
+
+	MUST(page != MAP_FAILED);
+	return page;
+}
+
 struct tenant attach_gated(const char *name)
 {
 	int memfd = make_memfd(GPURT_CONTROL_SIZE, F_SEAL_SHRINK);
 	struct gpurt_attach arg = { GPURT_ATTACH_GATE, memfd };
-	struct tenant tenant = { open_vgpu(name) };
+	struct tenant tenant = { open_vgpu(name), map_page(memfd) };
 
-	tenant.page = mmap(NULL, GPURT_CONTROL_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
-	MUST(tenant.page != MAP_FAILED);
 	MUST(!call(tenant.fd, GPURT_IOC_ATTACH, &arg));
 	close(memfd);
 	return tenant;
+}
+
+void mark(struct tenant tenant, int engine, __u32 done, __u32 ready)
+{
+	STORE(tenant.page->engines[engine].lanes[0].mark, GPURT_MARK(done, ready));
+}
+
+void arrive(struct tenant tenant, int engine, __u32 start, __u32 end)
+{
+	struct gpurt_engine_control *words = &tenant.page->engines[engine];
+	struct gpurt_kick kick = {};
+
+	STORE(words->nr_lanes, 1);
+	mark(tenant, engine, start, end);
+	STORE(words->lanes[0].submitted, end);
+	if (LOAD(words->need_wakeup))
+		MUST(!call(tenant.fd, GPURT_IOC_KICK, &kick));
+}
+
+bool passes(struct tenant tenant, int engine, __u32 end)
+{
+	return (__s32)(LOAD(tenant.page->engines[engine].lanes[0].gate) - end) >= 0;
 }
 
 int attach_throttled(const char *name)
@@ -242,6 +334,39 @@ int mark_job(int fd, __u64 release_ns, __u64 deadline_ns, __u64 end_ns)
 	return call(fd, GPURT_IOC_JOB, &arg);
 }
 
+static long vmstat(const char *name)
+{
+	const char *line = strstr(read_text("/proc/vmstat"), name);
+
+	MUST(line);
+	return atol(line + strlen(name));
+}
+
+long pinned_pages(void)
+{
+	/* Each processor keeps part of the counts to itself until this is read. */
+	read_text("/proc/sys/vm/stat_refresh");
+	return vmstat("nr_foll_pin_acquired") - vmstat("nr_foll_pin_released");
+}
+
+void enter_cgroup(const char *path)
+{
+	char *name = strdupa(path), *rest = name;
+	int fd, dir = open("/sys/fs/cgroup", O_PATH);
+
+	/* Step by step, since the path may be longer than any that a system call takes. */
+	while ((name = strtok_r(rest, "/", &rest))) {
+		MUST(!mkdirat(dir, name, 0755) || errno == EEXIST);
+		fd = openat(dir, name, O_PATH);
+		close(dir);
+		dir = fd;
+	}
+	fd = openat(dir, "cgroup.procs", O_WRONLY);
+	MUST(write(fd, "0", 1) == 1);
+	close(fd);
+	close(dir);
+}
+
 __u64 now_ns(void)
 {
 	struct timespec now;
@@ -261,6 +386,16 @@ int exit_status(pid_t pid)
 
 	MUST(waitpid(pid, &status, 0) == pid);
 	return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+const char *new_log(void)
+{
+	static char text[1 << 14];
+	int size = klogctl(READ_AND_CLEAR, text, sizeof(text) - 1);
+
+	MUST(size >= 0);
+	text[size] = 0;
+	return text;
 }
 
 const char *read_text(const char *path)

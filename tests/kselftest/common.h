@@ -18,6 +18,8 @@
 #include <uapi/gpurt.h>
 
 #define CONTROL		"/dev/gpurt/control"
+/* Where tools/vm/run leaves it. */
+#define MODULE		"/run/gpurt.ko"
 #define ALICE		1001
 #define BOB		1002
 #define STAFF		2001
@@ -44,23 +46,36 @@ int set_vgpu(const char *name, struct gpurt_values settings);
 int set_policy(const char *policy, struct gpurt_values params);
 int mark_job(int fd, __u64 release_ns, __u64 deadline_ns, __u64 end_ns);
 int remove_vgpu(const char *name);
+int load_module(const char *path);
+int unload_module(const char *name);
+int open_as(uid_t uid, gid_t gid, const char *name);
+/* Opens, attaches and closes. */
+int try_join(const char *name);
 int complete(int fd, __u32 position);
 /* On lane 0 of the compute engine; a timeout of zero is none. */
 int submit(int fd, __u32 position, __u64 timeout_ns);
 
+/* Covers all that the arbiter reports, apart from what moves with time. */
+__u64 fingerprint(void);
 /* Like call(), and checks that neither the argument nor anything in the arbiter changed. */
 int refused(int fd, unsigned int cmd, void *arg);
 
 void set_up(void);
+void add_second_device(void);
+/* Closes the control node, and loads the module afresh. */
+void reload(void);
 void create_vgpu(const char *name, struct gpurt_values settings);
 struct gpurt_device_get first_device(void);
 struct gpurt_vgpu_get get_vgpu(const char *name);
 struct gpurt_context_get first_context(const char *vgpu);
 __u64 counter(const char *vgpu, enum gpurt_counter which);
+/* Returns the vGPU's name, or the error's. */
+const char *resolve(__u32 device, const char *wanted);
 bool node_exists(const char *name);
 int open_vgpu(const char *name);
 int attach(const char *name);
 int make_memfd(off_t size, int seals);
+struct gpurt_control *map_page(int memfd);
 
 /* A context with a control page, of which the test plays both client and device. */
 struct tenant {
@@ -68,15 +83,31 @@ struct tenant {
 	struct gpurt_control *page;
 };
 
+#define COMPUTE	GPURT_ENGINE_COMPUTE
+#define COPY	GPURT_ENGINE_COPY
+
+#define LOAD(word)		__atomic_load_n(&(word), __ATOMIC_SEQ_CST)
+#define STORE(word, value)	__atomic_store_n(&(word), value, __ATOMIC_SEQ_CST)
+
 struct tenant attach_gated(const char *name);
+/* These work on lane 0. */
+void mark(struct tenant tenant, int engine, __u32 done, __u32 ready);
+void arrive(struct tenant tenant, int engine, __u32 start, __u32 end);
+bool passes(struct tenant tenant, int engine, __u32 end);
 
 /* Attaches to a new vGPU, which then uses its cap so far ahead that nothing is granted. */
 int attach_throttled(const char *name);
 #define THROTTLED_AT	LONG_US
 
+/* In the whole system. */
+long pinned_pages(void);
 __u64 now_ns(void);
+/* Makes it if need be. */
+void enter_cgroup(const char *path);
 void become(uid_t uid, gid_t gid);
 int exit_status(pid_t pid);
+/* Returns what the kernel has logged since the last call. */
+const char *new_log(void);
 /* Returns a file's text in a buffer that the next call reuses. */
 const char *read_text(const char *path);
 int write_text(const char *path, const char *text);

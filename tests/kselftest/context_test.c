@@ -125,6 +125,32 @@ CASE(control_page_counts_as_locked_memory)
 	EXPECT_EQ(0, try_page(memfd));
 }
 
+CASE(locked_memory_is_the_users_and_comes_back_after_a_kill)
+{
+	const struct rlimit one_page = { getpagesize(), getpagesize() };
+	int memfd = make_memfd(GPURT_CONTROL_SIZE, F_SEAL_SHRINK);
+	long pinned = pinned_pages();
+	pid_t pid;
+
+	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &one_page));
+	ASSERT_EQ(0, setresuid(BOB, BOB, 0));
+	pid = fork();
+	if (!pid) {
+		attach_gated("default.0");
+		pause();
+	}
+	ASSERT_TRUE(EVENTUALLY(get_vgpu("default.0").nr_contexts));
+	EXPECT_EQ(ENOMEM, try_page(memfd));
+	EXPECT_EQ(0, try_join("default.0"));
+
+	kill(pid, SIGKILL);
+	exit_status(pid);
+	EXPECT_EQ(0, get_vgpu("default.0").nr_contexts);
+	EXPECT_EQ(0, try_page(memfd));
+	ASSERT_EQ(0, seteuid(0));
+	EXPECT_EQ(pinned + 1, pinned_pages());
+}
+
 CASE(memory_is_charged_to_the_vgpu)
 {
 	struct gpurt_memory ask = {}, padded = { .pad = 1 };

@@ -4,34 +4,6 @@
 
 #include "case.h"
 
-#define COMPUTE	GPURT_ENGINE_COMPUTE
-#define COPY	GPURT_ENGINE_COPY
-
-#define LOAD(word)		__atomic_load_n(&(word), __ATOMIC_SEQ_CST)
-#define STORE(word, value)	__atomic_store_n(&(word), value, __ATOMIC_SEQ_CST)
-
-static void mark(struct tenant tenant, int engine, __u32 done, __u32 ready)
-{
-	STORE(tenant.page->engines[engine].lanes[0].mark, GPURT_MARK(done, ready));
-}
-
-static void arrive(struct tenant tenant, int engine, __u32 start, __u32 end)
-{
-	struct gpurt_engine_control *words = &tenant.page->engines[engine];
-	struct gpurt_kick kick = {};
-
-	STORE(words->nr_lanes, 1);
-	mark(tenant, engine, start, end);
-	STORE(words->lanes[0].submitted, end);
-	if (LOAD(words->need_wakeup))
-		MUST(!call(tenant.fd, GPURT_IOC_KICK, &kick));
-}
-
-static bool passes(struct tenant tenant, int engine, __u32 end)
-{
-	return (__s32)(LOAD(tenant.page->engines[engine].lanes[0].gate) - end) >= 0;
-}
-
 static struct tenant new_tenant(const char *name, struct gpurt_values settings)
 {
 	create_vgpu(name, settings);

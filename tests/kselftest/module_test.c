@@ -1,22 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* Unloading, and the limits that only unloading undoes. */
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include "case.h"
-
-/* Where tools/vm/run leaves it. */
-#define MODULE	"/run/gpurt.ko"
-
-static int unload(void)
-{
-	return ERRNO_OF(syscall(SYS_delete_module, "gpurt", O_NONBLOCK));
-}
-
-static void load(void)
-{
-	MUST(!syscall(SYS_finit_module, open(MODULE, O_RDONLY), "", 0));
-}
 
 static struct gpurt_info limits(void)
 {
@@ -32,18 +18,29 @@ CASE(unloading_waits_for_the_last_file)
 	int fd;
 
 	ASSERT_EQ(0, call(control, GPURT_IOC_VGPU_CREATE, &lasting));
-	ASSERT_EQ(EWOULDBLOCK, unload());
+	ASSERT_EQ(EWOULDBLOCK, unload_module("gpurt"));
 	fd = attach("lasting");
 	ASSERT_EQ(0, submit(fd, LONG_US, 0));
 	close(control);
-	ASSERT_EQ(EWOULDBLOCK, unload());
+	ASSERT_EQ(EWOULDBLOCK, unload_module("gpurt"));
 
 	close(fd);
-	ASSERT_EQ(0, unload());
+	ASSERT_EQ(0, unload_module("gpurt"));
 	EXPECT_EQ(ENOENT, ERRNO_OF(access("/dev/gpurt", F_OK)));
 	EXPECT_EQ(ENOENT, ERRNO_OF(access("/sys/class/gpurt", F_OK)));
-	load();
+	ASSERT_EQ(0, load_module(MODULE));
 	EXPECT_FALSE(node_exists("lasting"));
+}
+
+CASE(refused_unloading_disturbs_nothing)
+{
+	struct tenant tenant = attach_gated("default.0");
+	__u64 before = fingerprint();
+
+	EXPECT_EQ(EWOULDBLOCK, unload_module("gpurt"));
+	EXPECT_EQ(before, fingerprint());
+	arrive(tenant, COMPUTE, 0, 100);
+	EXPECT_TRUE(passes(tenant, COMPUTE, 100));
 }
 
 CASE(limit_on_contexts)
@@ -56,6 +53,43 @@ CASE(limit_on_contexts)
 	for (i = 0; i < max; i++)
 		attach("default.0");
 	EXPECT_EQ(ENOSPC, refused(open_vgpu("default.0"), GPURT_IOC_ATTACH, &arg));
+}
+
+CASE(limit_on_a_users_contexts)
+{
+	__u32 i, max = limits().max_user_contexts;
+	int fd;
+
+	create_vgpu("a", SETTING(GROUP, STAFF));
+	ASSERT_EQ(0, setegid(STAFF));
+	ASSERT_EQ(0, seteuid(ALICE));
+	for (i = 0; i < max; i++)
+		fd = attach(i % 2 ? "a" : "default.0");
+	EXPECT_EQ(EUSERS, try_join("a"));
+	EXPECT_EQ(EUSERS, try_join("default.0"));
+
+	ASSERT_EQ(0, seteuid(0) ?: seteuid(BOB));
+	EXPECT_EQ(0, try_join("a"));
+	ASSERT_EQ(0, seteuid(0) ?: seteuid(ALICE));
+	close(fd);
+	EXPECT_EQ(0, try_join("a"));
+}
+
+CASE(bound_user_has_no_default_on_other_devices)
+{
+	add_second_device();
+	create_vgpu("hers", SETTING(USER, ALICE));
+	ASSERT_EQ(0, seteuid(ALICE));
+	EXPECT_STREQ("ENXIO", resolve(1, ""));
+	EXPECT_EQ(EACCES, try_join("default.1"));
+
+	ASSERT_EQ(0, seteuid(0));
+	ASSERT_EQ(0, write_text("/sys/class/gpurt/hers/cgroup", "/job"));
+	EXPECT_EQ(0, try_join("default.1"));
+	enter_cgroup("/job");
+	EXPECT_STREQ("ENXIO", resolve(1, "default"));
+	EXPECT_EQ(EACCES, try_join("default.1"));
+	reload();
 }
 
 CASE(limits_on_devices_and_vgpus)
@@ -76,9 +110,7 @@ CASE(limits_on_devices_and_vgpus)
 	create.name[0] = 'w';
 	EXPECT_EQ(ENOSPC, refused(control, GPURT_IOC_VGPU_CREATE, &create));
 
-	close(control);
-	ASSERT_EQ(0, unload());
-	load();
+	reload();
 }
 
 TEST_HARNESS_MAIN

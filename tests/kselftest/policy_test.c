@@ -2,35 +2,9 @@
 /*
  * Policies in other modules. Give tools/vm/run the sources of llf and rogue with --policy.
  */
-#include <sys/klog.h>
-#include <sys/syscall.h>
-
 #include "case.h"
 
 #define DEVICE	"/sys/class/gpurt/device:0/"
-
-/* From syslog(2). */
-#define READ_AND_CLEAR	4
-
-static void load(const char *path)
-{
-	MUST(!syscall(SYS_finit_module, open(path, O_RDONLY), "", 0));
-}
-
-static int unload(const char *name)
-{
-	return ERRNO_OF(syscall(SYS_delete_module, name, O_NONBLOCK));
-}
-
-static const char *new_log(void)
-{
-	static char text[1 << 14];
-	int size = klogctl(READ_AND_CLEAR, text, sizeof(text) - 1);
-
-	MUST(size >= 0);
-	text[size] = 0;
-	return text;
-}
 
 CASE(policy_comes_and_goes_with_its_module)
 {
@@ -38,13 +12,13 @@ CASE(policy_comes_and_goes_with_its_module)
 	int fd = attach("default.0");
 
 	EXPECT_EQ(ENOENT, set_policy("llf", DEFAULTS));
-	load("/run/llf.ko");
+	ASSERT_EQ(0, load_module("/run/llf.ko"));
 	EXPECT_TRUE(strstr(read_text(DEVICE "available_policies"), " llf\n"));
 	EXPECT_EQ(0, write_text(DEVICE "policy", "llf\n"));
 	EXPECT_EQ(MSEC, first_device().params.value[GPURT_PARAM_POLICY]);
 	EXPECT_EQ(0, submit(fd, LONG_US, 0));
 
-	ASSERT_EQ(0, unload("llf"));
+	ASSERT_EQ(0, unload_module("llf"));
 	device = first_device();
 	EXPECT_STREQ("fair", device.policy);
 	EXPECT_STREQ("policy llf was unloaded; using fair instead", device.notice);
@@ -63,7 +37,7 @@ CASE(llf_runs_the_job_with_least_laxity)
 	struct gpurt_values timing = SETTING(PERIOD, 1000 * SECOND);
 	int holder, early, tight;
 
-	load("/run/llf.ko");
+	ASSERT_EQ(0, load_module("/run/llf.ko"));
 	EXPECT_EQ(0, set_policy("llf", DEFAULTS));
 	timing.mask |= 1 << GPURT_SETTING_BUDGET;
 	timing.value[GPURT_SETTING_BUDGET] = SECOND;
@@ -88,7 +62,7 @@ CASE(llf_runs_the_job_with_least_laxity)
 	EXPECT_EQ(0, complete(tight, LONG_US));
 	EXPECT_EQ(0, submit(early, LONG_US, 0));
 	EXPECT_STREQ("llf\n", read_text(DEVICE "policy"));
-	EXPECT_EQ(0, unload("llf"));
+	EXPECT_EQ(0, unload_module("llf"));
 }
 
 CASE(faulty_policy_is_replaced)
@@ -99,7 +73,7 @@ CASE(faulty_policy_is_replaced)
 	};
 	int fd = attach("default.0"), i;
 
-	load("/run/rogue.ko");
+	ASSERT_EQ(0, load_module("/run/rogue.ko"));
 	for (i = 1; i <= ARRAY_SIZE(lines); i++) {
 		EXPECT_EQ(0, set_policy("rogue", one_value(GPURT_PARAM_POLICY, i)));
 		EXPECT_EQ(0, submit(fd, 100 * i, 0));
@@ -108,7 +82,7 @@ CASE(faulty_policy_is_replaced)
 		EXPECT_EQ(0, complete(fd, 100 * i));
 		EXPECT_TRUE(EVENTUALLY(first_context("default.0").state == GPURT_STATE_IDLE));
 	}
-	EXPECT_EQ(0, unload("rogue"));
+	EXPECT_EQ(0, unload_module("rogue"));
 }
 
 CASE(unloading_races_with_users_of_the_policy)
@@ -126,9 +100,9 @@ CASE(unloading_races_with_users_of_the_policy)
 		}
 	}
 	for (i = 0; i < 5; i++) {
-		load("/run/llf.ko");
+		ASSERT_EQ(0, load_module("/run/llf.ko"));
 		EXPECT_TRUE(EVENTUALLY(!strcmp(read_text(DEVICE "policy"), "llf\n")));
-		EXPECT_EQ(0, unload("llf"));
+		EXPECT_EQ(0, unload_module("llf"));
 	}
 	kill(pid, SIGKILL);
 	EXPECT_EQ(128 + SIGKILL, exit_status(pid));

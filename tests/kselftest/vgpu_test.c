@@ -15,26 +15,6 @@ static bool node_is(const char *path, uid_t uid, gid_t gid, mode_t mode)
 	       node.st_mode == (S_IFCHR | mode);
 }
 
-static int open_as(uid_t uid, gid_t gid, const char *name)
-{
-	pid_t pid = fork();
-
-	if (!pid) {
-		become(uid, gid);
-		_exit(ERRNO_OF(open_vgpu(name)));
-	}
-	return exit_status(pid);
-}
-
-static const char *resolve(const char *wanted)
-{
-	static struct gpurt_vgpu_resolve arg;
-
-	snprintf(arg.wanted, sizeof(arg.wanted), "%s", wanted);
-	MUST(!call(control, GPURT_IOC_VGPU_RESOLVE, &arg));
-	return arg.name;
-}
-
 CASE(lasts_until_removed)
 {
 	struct gpurt_vgpu_create arg = { .name = "Team_1.a-b", .settings = SETTING(SHARE, 75) };
@@ -158,10 +138,10 @@ CASE(resolve_prefers_name_then_user)
 
 	create_vgpu("a.0", DEFAULTS);
 	create_vgpu("hers", SETTING(USER, ALICE));
-	EXPECT_STREQ("default.0", resolve(""));
+	EXPECT_STREQ("default.0", resolve(0, ""));
 	become(ALICE, ALICE);
-	EXPECT_STREQ("hers", resolve(""));
-	EXPECT_STREQ("a.0", resolve("a"));
+	EXPECT_STREQ("hers", resolve(0, ""));
+	EXPECT_STREQ("a.0", resolve(0, "a"));
 
 	memset(unterminated.wanted, 'a', sizeof(unterminated.wanted));
 	EXPECT_EQ(ENOENT, refused(control, GPURT_IOC_VGPU_RESOLVE, &unknown));
