@@ -49,6 +49,11 @@ std::optional<Nvml> load() {
   return std::nullopt;
 }
 
+std::optional<Nvml>& loaded() {
+  static std::optional<Nvml> nvml = load();
+  return nvml;
+}
+
 std::optional<std::vector<CardProcess>> fetch(List list, void* card) {
   std::vector<ProcessInfo> infos;
   unsigned count = 0;
@@ -74,8 +79,13 @@ bool has(const std::vector<CardProcess>& processes, uint32_t pid) {
 
 }  // namespace
 
+bool load_nvml() {
+  if (!loaded()) loaded() = load();
+  return loaded().has_value();
+}
+
 std::optional<std::vector<CardProcess>> list_card_processes(const gpurt_device_get& device) {
-  static const std::optional<Nvml> nvml = load();
+  const std::optional<Nvml>& nvml = loaded();
   void* card = nullptr;
   if (!nvml || nvml->find_card(command::uuid_text(device.uuid).c_str(), &card) != 0)
     return std::nullopt;

@@ -22,6 +22,9 @@ struct Bypasser {
   std::string command;
 };
 
+// Whether NVML is there. The first listing tries to load it, and after a failure only this does.
+bool load_nvml();
+
 // Compute and graphics processes. Nothing without NVML, or for a device that it does not know.
 std::optional<std::vector<CardProcess>> list_card_processes(const gpurt_device_get& device);
 

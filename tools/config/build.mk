@@ -1,0 +1,7 @@
+# SPDX-License-Identifier: MIT
+# gpurt apply and gpurt guard.
+CONFIG_OBJECTS := $(call objects,tools/config/*.cpp)
+$(CONFIG_OBJECTS): FLAGS += -Itools
+$(CONFIG_OBJECTS): override CXXFLAGS += -O0
+
+$(O)/bin/gpurt: $(CONFIG_OBJECTS) $(O)/obj/libcore.a
