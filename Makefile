@@ -3,6 +3,7 @@
 # Each part has a build.mk, which adds to these lists:
 #   PRODUCTS       what `make` builds
 #   TEST_PROGRAMS  what `make check` builds besides
+#   GENERATED      the generated headers, which the linters need too
 # Everything is written under $(O).
 
 O ?= build
@@ -35,6 +36,16 @@ COMMON_FLAGS = $(WARNINGS) -fPIC -fvisibility=hidden -pthread -Iinclude -Ikmod -
 # $(call objects,PATTERN...): the objects of the sources that match.
 objects = $(patsubst %,$(O)/obj/%.o,$(wildcard $(1)))
 
+# $(call unit,DIRECTORY[,FILE...]): one object for the directory's C++ sources, except the files.
+# They mostly parse and instantiate the same library templates, so together they take a third of
+# the time; but their private names must differ. With UNITY=0 it gives an object for each.
+unit_sources = $(filter-out $(addprefix $(1)/,$(2)),$(sort $(wildcard $(1)/*.cpp)))
+ifeq ($(UNITY),0)
+unit = $(call objects,$(unit_sources))
+else
+unit = $(eval $(O)/obj/$(1)/unit.cpp: SOURCES := $(unit_sources))$(O)/obj/$(1)/unit.cpp.o
+endif
+
 # One line per step; V=1 shows the commands.
 Q := $(if $(V),,@)
 step = @mkdir -p $(@D) && printf '  %-5s %s\n' '$(1)' '$(patsubst $(O)/%,%,$@)'
@@ -42,7 +53,7 @@ step = @mkdir -p $(@D) && printf '  %-5s %s\n' '$(1)' '$(patsubst $(O)/%,%,$@)'
 # Recipes for a build.mk. Set LIBS for the target, and FLAGS for its objects.
 define link
 $(call step,LD)
-$(Q)$(CXX) $(LDFLAGS) -pthread -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBS)
+$(Q)$(CXX) $(LDFLAGS) -pthread -Wl,--gc-sections -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBS)
 endef
 
 define archive
@@ -51,23 +62,37 @@ $(Q)rm -f $@ && $(AR) rcs $@ $(filter %.o,$^)
 endef
 
 # Our libraries live in other people's processes, whose C++ runtime may be older than ours. What
-# they do not use of ours is dropped, since it would ask for a newer glibc.
+# they do not use of ours `link` drops, since it would ask for a newer glibc.
+CXX_RUNTIME := -static-libstdc++
 SHARED = -shared -Wl,-soname,$(@F) -Wl,-z,defs -Wl,-z,nodelete -Wl,-Bsymbolic \
-	-static-libstdc++ -Wl,--exclude-libs,ALL -Wl,--gc-sections
+	$(CXX_RUNTIME) -Wl,--exclude-libs,ALL
 
 $(O)/obj/%.c.o: %.c
 	$(call step,CC)
 	$(Q)$(CC) -std=gnu11 $(COMMON_FLAGS) $(FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
+COMPILE_CXX = $(CXX) -std=c++20 $(COMMON_FLAGS) $(FLAGS) $(CPPFLAGS) $(CXXFLAGS) -MMD -MP -c -o $@
+
 $(O)/obj/%.cpp.o: %.cpp
 	$(call step,CXX)
-	$(Q)$(CXX) -std=c++20 $(COMMON_FLAGS) $(FLAGS) $(CPPFLAGS) $(CXXFLAGS) -MMD -MP -c -o $@ $<
+	$(Q)$(COMPILE_CXX) $<
+
+# Rewritten only when a source comes or goes.
+$(O)/obj/%/unit.cpp: FORCE
+	@mkdir -p $(@D) && printf '#include "%s"\n' $(SOURCES) >$@.new && \
+		{ cmp -s $@.new $@ && rm $@.new || mv $@.new $@; }
+
+# With a section for each function, a program takes no more of a unit than it uses.
+$(O)/obj/%/unit.cpp.o: $(O)/obj/%/unit.cpp
+	$(call step,CXX)
+	$(Q)$(COMPILE_CXX) -iquote . -ffunction-sections -fdata-sections -Wno-subobject-linkage $<
 
 include $(sort $(shell find kmod libgpurt tools tests -name build.mk))
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)
 
-.PHONY: all test-programs clean
+.PHONY: FORCE all generated test-programs clean
 all: $(PRODUCTS)
+generated: $(GENERATED)
 test-programs: all $(TEST_PROGRAMS)
 
 clean:

@@ -1,3 +1,3 @@
 # SPDX-License-Identifier: MIT
-$(O)/obj/libarbiter.a: $(call objects,libgpurt/arbiter/*.cpp)
+$(O)/obj/libarbiter.a: $(call unit,libgpurt/arbiter)
 	$(archive)

@@ -15,8 +15,11 @@ $(O)/obj/libcuda/stubs.o: $(ENTRIES)/stubs.S libgpurt/cuda/stub.S
 	$(call step,AS)
 	$(Q)$(CC) -Ilibgpurt -c -o $@ $<
 
+# The files left out of their units are also in libnvidia-ml.so.1.
 LIBGPURT_OBJECTS := $(O)/obj/$(ENTRIES)/hooks.cpp.o \
-	$(call objects,$(patsubst %,libgpurt/%/*.cpp,copy cuda memory submit tenancy))
+	$(foreach part,copy cuda submit,$(call unit,libgpurt/$(part))) \
+	$(call unit,libgpurt/memory,vgpu_view.cpp) $(call unit,libgpurt/tenancy,join.cpp visible.cpp) \
+	$(call objects,$(addprefix libgpurt/,memory/vgpu_view.cpp tenancy/join.cpp tenancy/visible.cpp))
 $(LIBGPURT_OBJECTS): | $(ENTRIES)/real.h
 
 $(O)/lib/libcuda.so.1: private LIBS = $(SHARED) -Wl,--version-script=libgpurt/cuda/exports.map -ldl
@@ -25,4 +28,5 @@ $(O)/lib/libcuda.so.1: $(LIBGPURT_OBJECTS) $(O)/obj/libcuda/stubs.o libgpurt/cud
 	$(link)
 	$(Q)ln -sf $(@F) $(@D)/libcuda.so
 
+GENERATED += $(ENTRIES)/real.h
 PRODUCTS += $(O)/lib/libcuda.so.1

@@ -3,7 +3,7 @@
 ifneq ($(shell grep -s '^.define CUDART_VERSION *13' $(CUDA_INCLUDE)/cuda_runtime_api.h),)
 
 CUDART_SOURCES := $(wildcard libgpurt/cudart/*.cpp)
-CUDART_OBJECTS := $(call objects,$(CUDART_SOURCES)) $(O)/obj/$(O)/gen/cudart/exports.cpp.o
+CUDART_OBJECTS := $(call unit,libgpurt/cudart) $(O)/obj/$(O)/gen/cudart/exports.cpp.o
 CUDART_GENERATOR := libgpurt/cudart/generate.py libgpurt/drivers/cpu/cuda_headers.py
 generate_cudart = PYTHONPATH=libgpurt/drivers/cpu $(PYTHON) -B libgpurt/cudart/generate.py
 
@@ -11,6 +11,7 @@ generate_cudart = PYTHONPATH=libgpurt/drivers/cpu $(PYTHON) -B libgpurt/cudart/g
 # names are enough.
 INTEROP_CALL := s/.*cudaError_t CUDARTAPI \(cuda[A-Za-z]*\)(.*/cudaError_t \1(void);/p
 
+GENERATED += $(O)/gen/cudart/api.h
 PRODUCTS += $(O)/lib/cpu/libcudart.so.13
 
 $(O)/gen/cudart/headers.i: libgpurt/cudart/headers.h $(CUDA_INCLUDE)/cuda_runtime_api.h

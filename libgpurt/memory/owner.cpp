@@ -7,7 +7,7 @@
 namespace gpurt::memory {
 namespace {
 
-std::mutex mutex;
+std::mutex owners_mutex;
 
 std::map<CUcontext, Owner>& created() {
   static auto* const all = new std::map<CUcontext, Owner>;
@@ -23,7 +23,7 @@ std::optional<Owner> current_owner() {
       real::cuCtxGetDevice(&device) != CUDA_SUCCESS) {
     return std::nullopt;
   }
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(owners_mutex);
   return Owner{device, created().contains(context) ? context : nullptr};
 }
 
@@ -35,12 +35,12 @@ bool primary_is_active(CUdevice device) {
 }
 
 void note_created(Owner owner) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(owners_mutex);
   created().insert_or_assign(owner.created, owner);
 }
 
 std::optional<Owner> take_created(CUcontext context) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(owners_mutex);
   const auto node = created().extract(context);
   return node ? std::optional(node.mapped()) : std::nullopt;
 }

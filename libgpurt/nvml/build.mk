@@ -15,7 +15,7 @@ $(O)/obj/libnvml/stubs.o: $(NVML_ENTRIES)/stubs.S libgpurt/cuda/stub.S
 	$(call step,AS)
 	$(Q)$(CC) -Ilibgpurt -c -o $@ $<
 
-NVML_OBJECTS := $(call objects,libgpurt/nvml/*.cpp)
+NVML_OBJECTS := $(call unit,libgpurt/nvml)
 $(NVML_OBJECTS): | $(NVML_ENTRIES)/real.h
 
 $(O)/lib/libnvidia-ml.so.1: private LIBS = $(SHARED) -Wl,--version-script=libgpurt/nvml/exports.map -ldl
@@ -31,4 +31,5 @@ no-nvml:
 	@echo 'Found no nvml.h, so not building libnvidia-ml.so.1: nvidia-smi will show tenants the' \
 		'whole card. `make setup` fetches the header.'
 
+GENERATED += $(if $(NVML_INCLUDE),$(NVML_ENTRIES)/real.h)
 PRODUCTS += $(if $(NVML_INCLUDE),$(O)/lib/libnvidia-ml.so.1,no-nvml)

@@ -9,10 +9,14 @@ $(O)/bench/load $(O)/bench/load-static: $(O)/obj/tools/bench/load.cu.o
 	$(Q)$(NVCC) -cudart $(CUDART) -o $@ $<
 
 # gpurt bench. As with the rest of the command, optimising would only slow the build.
-BENCH_OBJECTS := $(call objects,tools/bench/*.cpp)
-$(BENCH_OBJECTS): FLAGS += -Itools
-$(BENCH_OBJECTS): override CXXFLAGS += -O0
-$(O)/bin/gpurt: $(BENCH_OBJECTS) | $(O)/share/gpurt/torch_load.py
+BENCH_OBJECTS := $(call unit,tools/bench,command.cpp)
+BENCH_COMMAND := $(call objects,tools/bench/command.cpp)
+$(BENCH_OBJECTS) $(BENCH_COMMAND): FLAGS += -Itools
+$(BENCH_OBJECTS) $(BENCH_COMMAND): override CXXFLAGS += -O0
+$(O)/bin/gpurt: $(BENCH_OBJECTS) $(BENCH_COMMAND) | $(O)/share/gpurt/torch_load.py
+
+$(O)/obj/libbench.a: $(BENCH_OBJECTS)
+	$(archive)
 
 $(O)/share/gpurt/torch_load.py: tools/bench/torch_load.py
 	$(call step,CP)

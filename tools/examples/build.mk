@@ -4,7 +4,7 @@ TEST_PROGRAMS += $(O)/examples/demo
 
 # Linked against any libcuda.so.1, with no run path, it takes whichever the loader finds.
 $(O)/bin/gpurt-load: private LIBS = $(O)/lib/libcuda.so.1
-$(O)/bin/gpurt-load: $(call objects,tools/examples/load/*.cpp) | $(O)/lib/libcuda.so.1
+$(O)/bin/gpurt-load: $(call unit,tools/examples/load) | $(O)/lib/libcuda.so.1
 	$(link)
 
 $(O)/obj/tools/examples/demo.cpp.o: FLAGS += -Itools

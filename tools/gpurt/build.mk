@@ -3,13 +3,15 @@ PRODUCTS += $(O)/bin/gpurt
 
 # The command spends its time in system calls, and optimising CLI11 and JSON triples the build.
 $(O)/obj/tools/gpurt/%.o: override CXXFLAGS += -O0
+$(O)/obj/tools/gpurt/%.o: FLAGS += -Itools
 
-COMMAND_LINE := $(call objects,tools/gpurt/main.cpp tools/gpurt/commands.cpp)
-$(O)/obj/libcommand.a: $(filter-out $(COMMAND_LINE),$(call objects,tools/gpurt/*.cpp kmod/core/values.c))
+# These register subcommands, which the other users of libcommand.a must not get.
+COMMAND_LINE := main.cpp commands.cpp enable.cpp reflect.cpp
+$(O)/obj/libcommand.a: $(call unit,tools/gpurt,$(COMMAND_LINE)) $(call objects,kmod/core/values.c)
 	$(archive)
 
 # Other directories add their subcommands as further objects, and libraries with `LIBS +=`.
-$(O)/bin/gpurt: $(COMMAND_LINE) \
+$(O)/bin/gpurt: $(call objects,$(COMMAND_LINE:%=tools/gpurt/%)) \
 		$(addprefix $(O)/obj/,libcommand.a libarbiter.a libdrivers.a libcommon.a)
 	$(link)
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # The loader of policies from outside the tree. Link libcore.a after it.
 PLUGIN_OBJECTS := $(call objects,tools/plugin/*.cpp)
-$(PLUGIN_OBJECTS) $(O)/obj/tools/gpurt/policy.cpp.o: FLAGS += -Itools
+$(PLUGIN_OBJECTS): FLAGS += -Itools
 
 $(O)/obj/libplugin.a: $(PLUGIN_OBJECTS)
 	$(archive)

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Writers of traces, tables and plots. Outside the command, link libcommand.a after libreport.a.
-REPORT_OBJECTS := $(call objects,tools/report/*.cpp)
+REPORT_OBJECTS := $(call unit,tools/report)
 $(REPORT_OBJECTS): FLAGS += -Itools
 
 $(O)/obj/libreport.a: $(REPORT_OBJECTS)

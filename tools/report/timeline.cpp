@@ -14,7 +14,7 @@ namespace {
 using command::formatted;
 using command::show_time;
 
-constexpr double kPlotWidth = 860, kRight = 28, kTop = 36, kMaxLabelWidth = 220;
+constexpr double kLanesWidth = 860, kRightMargin = 28, kTop = 36, kMaxLabelWidth = 220;
 constexpr double kRowHeight = 38, kBarHeight = 16, kWaitHeight = 6, kArrowHeight = 27;
 // Pixels: the narrowest bar or gap, and the least distance between two marks of a kind.
 constexpr double kFinest = 0.6, kMarkSpacing = 4;
@@ -105,15 +105,15 @@ class Timeline {
       svg_.line({{x, bottom}, {x, bottom + 4}}, kAxis);
       svg_.text({x, bottom + 18}, tick.label, kCentred);
     }
-    svg_.line({{left_, bottom}, {left_ + kPlotWidth, bottom}}, kAxis);
-    svg_.text({left_ + kPlotWidth / 2, bottom + 37}, formatted("time ({})", unit), kCentred);
+    svg_.line({{left_, bottom}, {left_ + kLanesWidth, bottom}}, kAxis);
+    svg_.text({left_ + kLanesWidth / 2, bottom + 37}, formatted("time ({})", unit), kCentred);
   }
 
   void draw_row(const Row& row, double base) {
     svg_.text({left_ - 10, base - 4}, row.label, kFlushRight);
     draw_bars(row, false, base, kWaitHeight, kWaiting);
     draw_bars(row, true, base, kBarHeight, formatted(R"(fill="{}")", colour(row.colour)));
-    svg_.line({{left_, base}, {left_ + kPlotWidth, base}}, R"(stroke="#999")");
+    svg_.line({{left_, base}, {left_ + kLanesWidth, base}}, R"(stroke="#999")");
     for (const Mark mark : {kUp, kDown, kCross, kDiamond}) draw_marks(row, mark, base);
   }
 
@@ -139,7 +139,7 @@ class Timeline {
  private:
   double place(double ns) const {
     const double fraction = (ns - double(from_ns_)) / double(to_ns_ - from_ns_);
-    return left_ + kPlotWidth * std::clamp(fraction, 0.0, 1.0);
+    return left_ + kLanesWidth * std::clamp(fraction, 0.0, 1.0);
   }
 
   // Where bars merge, the colour is as strong as their part of the time.
@@ -172,7 +172,7 @@ class Timeline {
     for (const uint64_t ns : row.marks_ns[mark])
       if (ns >= from_ns_ && ns <= to_ns_) places.push_back(place(double(ns)));
     // A fence of arrows would hide the bars and say nothing. Misses always show.
-    if (mark<kCross&& double(places.size())> kPlotWidth / kMarkSpacing / 2) return;
+    if (mark<kCross&& double(places.size())> kLanesWidth / kMarkSpacing / 2) return;
     std::ranges::sort(places);
     double last = -kMarkSpacing;
     for (const double x : places) {
@@ -216,9 +216,9 @@ void write_timeline(std::ostream& out, const Recording& recording, const Window&
   for (size_t i = 0; i < rows.size(); ++i)
     timeline.draw_row(rows[i], kTop + kRowHeight * double(i + 1));
   timeline.draw_legend();
-  svg.text({left + kPlotWidth, bottom + 37}, command::join(notes, "; "),
+  svg.text({left + kLanesWidth, bottom + 37}, command::join(notes, "; "),
            formatted(R"({} font-size="11" fill="#666")", kFlushRight));
-  svg.write(out, left + kPlotWidth + kRight, bottom + 48, metadata);
+  svg.write(out, left + kLanesWidth + kRightMargin, bottom + 48, metadata);
 }
 
 }  // namespace gpurt::report

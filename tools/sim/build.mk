@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # The simulator and the analysis, and under command/ the subcommands that use them.
-SIM_OBJECTS := $(call objects,tools/sim/*.cpp)
-SIM_COMMAND_OBJECTS := $(call objects,tools/sim/command/*.cpp)
+SIM_OBJECTS := $(call unit,tools/sim,platform.cpp) $(call objects,tools/sim/platform.cpp)
+SIM_COMMAND_OBJECTS := $(call unit,tools/sim/command)
 $(SIM_OBJECTS) $(SIM_COMMAND_OBJECTS): FLAGS += -Itools
 # These only print, and optimising JSON triples the build.
 $(SIM_COMMAND_OBJECTS): override CXXFLAGS += -O0

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
 
 CPU_SOURCES := $(wildcard libgpurt/drivers/cpu/*.cpp)
-CPU_OBJECTS := $(call objects,$(CPU_SOURCES)) $(O)/obj/$(O)/gen/cpu/exports.cpp.o
+CPU_OBJECTS := $(call unit,libgpurt/drivers/cpu,inventory.cpp) \
+	$(call objects,libgpurt/drivers/cpu/inventory.cpp) $(O)/obj/$(O)/gen/cpu/exports.cpp.o
 CPU_GENERATOR := libgpurt/drivers/cpu/generate.py libgpurt/drivers/cpu/cuda_headers.py
 
+GENERATED += $(O)/gen/cpu/api.h
 PRODUCTS += $(O)/lib/cpu/libgpurt-cpu.so
 
 $(O)/gen/cpu/cuda.i: $(CUDA_INCLUDE)/cudaTypedefs.h

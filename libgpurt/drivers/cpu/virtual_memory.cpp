@@ -46,7 +46,7 @@ struct State {
   std::map<CUdeviceptr, std::shared_ptr<Physical>> mappings;
 };
 
-State& state() {
+State& virtual_state() {
   static auto* instance = new State;
   return *instance;
 }
@@ -60,8 +60,8 @@ bool is_granular(size_t value) {
 }
 
 std::pair<CUdeviceptr, size_t> reservation_of(CUdeviceptr address) {
-  auto found = state().reservations.upper_bound(address);
-  require(found != state().reservations.begin());
+  auto found = virtual_state().reservations.upper_bound(address);
+  require(found != virtual_state().reservations.begin());
   --found;
   require(address - found->first < found->second.bytes);
   return {found->first, found->second.bytes};
@@ -109,17 +109,17 @@ void api::cuMemAddressReserve(CUdeviceptr* address, size_t bytes, size_t alignme
   Pages pages(bytes, PROT_NONE, wish);
   if (pages.address() % alignment != 0) pages = Pages(checked_sum(bytes, alignment), PROT_NONE);
   *address = round_up(pages.address(), alignment);
-  Reservation& reservation = state().reservations[*address];
+  Reservation& reservation = virtual_state().reservations[*address];
   reservation.pages = std::move(pages);
   reservation.bytes = bytes;
 }
 
 void api::cuMemAddressFree(CUdeviceptr address, size_t bytes) {
   require(reservation_of(address) == std::pair(address, bytes));
-  const auto mapping = state().mappings.lower_bound(address);
-  require(mapping == state().mappings.end() || mapping->first >= address + bytes);
+  const auto mapping = virtual_state().mappings.lower_bound(address);
+  require(mapping == virtual_state().mappings.end() || mapping->first >= address + bytes);
   require(!address_space::find(address));
-  state().reservations.erase(address);
+  virtual_state().reservations.erase(address);
 }
 
 void api::cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
@@ -151,7 +151,7 @@ void api::cuMemRelease(CUmemGenericAllocationHandle handle) {
 void api::cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* pointer) {
   const RegionPtr region = address_space::find(address_of(pointer));
   require(handle && region && region->kind == Region::Kind::kMapped);
-  const auto& physical = state().mappings.at(region->base);
+  const auto& physical = virtual_state().mappings.at(region->base);
   if (physical->references++ == 0) publish_object(physical, nullptr);
   *handle = address_of(physical.get());
 }
@@ -179,12 +179,12 @@ void api::cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
     address_space::remove(*region);
     fail(CUDA_ERROR_OUT_OF_MEMORY);
   }
-  state().mappings[address] = physical;
+  virtual_state().mappings[address] = physical;
 }
 
 void api::cuMemUnmap(CUdeviceptr address, size_t bytes) {
   for (RegionPtr& region : whole_mappings(address, bytes)) {
-    state().mappings.erase(region->base);
+    virtual_state().mappings.erase(region->base);
     address_space::remove_and_drain(std::move(region));
   }
   cover_with_reserve(address, bytes);

@@ -5,5 +5,5 @@ TEST_PROGRAMS += $(O)/tests/cuda/isa_test
 $(O)/obj/tests/cuda/isa/%.cu.o: NVCCFLAGS := $(filter-out -O%,$(NVCCFLAGS))
 $(O)/obj/tests/cuda/isa/%.cpp.o: override CXXFLAGS += -O0
 
-$(O)/tests/cuda/isa_test: $(call objects,tests/cuda/isa/*.cu tests/cuda/isa/*.cpp)
+$(O)/tests/cuda/isa_test: $(call objects,tests/cuda/isa/*.cu) $(call unit,tests/cuda/isa)
 	$(link_cuda_test)

@@ -4,7 +4,5 @@ TEST_PROGRAMS += $(O)/tests/bench_test
 $(O)/obj/tests/unit/bench/%.o: FLAGS += -Itools
 $(O)/obj/tests/unit/bench/%.o: override CXXFLAGS += -O0
 $(O)/tests/bench_test: private LIBS = -lgtest_main -lgtest
-$(O)/tests/bench_test: $(call objects,tests/unit/bench/*.cpp) \
-		$(call objects,$(addprefix tools/bench/,figures.cpp process.cpp window.cpp)) \
-		$(O)/obj/libcommand.a
+$(O)/tests/bench_test: $(call unit,tests/unit/bench) $(O)/obj/libbench.a $(O)/obj/libcommand.a
 	$(link)

@@ -6,7 +6,7 @@ $(O)/obj/tests/unit/observe/%.o: override CXXFLAGS += -O0
 
 $(O)/tests/observe_test: private LIBS = -lgtest_main -lgtest
 $(O)/tests/observe_test: $(call objects,tests/unit/observe/*_test.cpp) \
-		$(call objects,tools/observe/table.cpp tools/observe/usage.cpp) \
+		$(O)/obj/libobserve.a \
 		$(addprefix $(O)/obj/,libcommand.a libarbiter.a libdrivers.a libcommon.a)
 	$(link)
 

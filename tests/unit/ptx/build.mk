@@ -5,5 +5,5 @@ TEST_PROGRAMS += $(O)/tests/ptx_test
 $(O)/obj/tests/unit/ptx/%.o: override CXXFLAGS += -O0
 
 $(O)/tests/ptx_test: private LIBS = -lzstd -llz4 -lgtest_main -lgtest
-$(O)/tests/ptx_test: $(call objects,tests/unit/ptx/*.cpp) $(O)/obj/libexec.a $(O)/obj/libptx.a
+$(O)/tests/ptx_test: $(call unit,tests/unit/ptx) $(O)/obj/libexec.a $(O)/obj/libptx.a
 	$(link)

@@ -6,6 +6,6 @@ $(O)/obj/tests/unit/sim/%.o: override CXXFLAGS += -O0
 $(O)/obj/tests/unit/sim/%.o: FLAGS += -Itools
 
 $(O)/tests/sim_test: private LIBS = $(SIM_LIBS) -lgtest_main -lgtest
-$(O)/tests/sim_test: $(call objects,tests/unit/sim/*.cpp) \
+$(O)/tests/sim_test: $(call unit,tests/unit/sim) \
 		$(addprefix $(O)/obj/,libsim.a libplugin.a libreport.a libcommand.a libcore.a libcommon.a)
 	$(link)

@@ -19,7 +19,7 @@ using command::show_time;
 // They are kept until the simulation has succeeded: 640 MB.
 constexpr uint64_t kMaxJobRows = 10'000'000;
 
-struct Options {
+struct SimOptions {
   std::optional<std::string> tasks;
   std::optional<std::string> policy;
   PlatformOptions platform;
@@ -64,7 +64,7 @@ void print_result(const TaskSet& tasks, const Result& result, uint64_t duration_
   command::print_table("<>>>>>>>", rows);
 }
 
-int run_simulation(const Options& options) {
+int run_simulation(const SimOptions& options) {
   std::vector<std::string> paths;
   for (const auto& path : {options.tasks, options.trace, options.jobs})
     if (path && !path->empty()) paths.push_back(*path);
@@ -117,7 +117,7 @@ int run_simulation(const Options& options) {
 }
 
 command::Subcommand describe_sim() {
-  static Options options;
+  static SimOptions options;
   std::vector<command::Option> all = {
       command::text_option("TASKS.csv", "", "The task set", options.tasks),
       command::text_option("--policy", "NAME|FILE.so",

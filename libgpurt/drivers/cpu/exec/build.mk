@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # Whatever links libexec.a also needs libptx.a.
 
-EXEC_OBJECTS := $(call objects,libgpurt/drivers/cpu/exec/*.cpp libgpurt/drivers/cpu/exec/isa/*.cpp)
+EXEC_OBJECTS := $(call unit,libgpurt/drivers/cpu/exec) $(call objects,libgpurt/drivers/cpu/exec/isa/*.cpp)
 EXEC_HEADERS := $(wildcard libgpurt/drivers/cpu/exec/*.h libgpurt/drivers/cpu/exec/isa/*.h \
 	libgpurt/ptx/*.h)
 
@@ -19,9 +19,8 @@ $(O)/obj/pch/$(EXEC_PRECOMPILED).gch: $(EXEC_HEADERS)
 $(EXEC_OBJECTS): $(O)/obj/pch/$(EXEC_PRECOMPILED).gch
 $(EXEC_OBJECTS): FLAGS := $(EXEC_FLAGS) -iquote $(O)/obj/pch -include $(EXEC_PRECOMPILED)
 
-# Linking and decoding are done once per module, and build faster this way.
-$(call objects,$(addprefix libgpurt/drivers/cpu/exec/,program.cpp decoder.cpp assemble.cpp \
-	types.cpp builtins.cpp isa/lowering.cpp)): private CXXFLAGS += -O1
+# Lowering is done once per module, and builds faster this way.
+$(call objects,libgpurt/drivers/cpu/exec/isa/lowering.cpp): private CXXFLAGS += -O1
 
 $(O)/obj/libexec.a: $(EXEC_OBJECTS)
 	$(archive)
