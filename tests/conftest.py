@@ -21,10 +21,17 @@ def on_gpu(config):
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: runs on a real GPU, with `make check-gpu`")
     config.addinivalue_line("markers", "any_device: runs on the CPU device and on a real GPU")
+    config.addinivalue_line("markers", "guest: boots a guest; one such test runs at a time")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    # A file stays with one worker, for its fixtures. The guests take longest, so they start first.
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: not item.get_closest_marker("guest"))
+        for item in items:
+            group = "guest" if item.get_closest_marker("guest") else item.path.stem
+            item.add_marker(pytest.mark.xdist_group(group))
     for item in items:
         if on_gpu(config) and item.get_closest_marker("any_device"):
             item.add_marker("gpu")
@@ -64,6 +71,8 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_unconfigure(config):
+    if hasattr(config, "workerinput"):
+        return
     stats = config.pluginmanager.get_plugin("terminalreporter").stats
     passed, skipped = len(stats.get("passed", [])), len(stats.get("skipped", []))
     failed = len(stats.get("failed", [])) + len(stats.get("error", []))

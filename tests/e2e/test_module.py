@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 from harness import BUILD, ROOT, eventually
 
+pytestmark = pytest.mark.guest
+
 VM = ROOT / "tools/vm/run"
 KSELFTESTS = ROOT / "tests/kselftest"
 POLICIES = ["--policy", ROOT / "tools/examples/policy/llf.c", "--policy", KSELFTESTS / "rogue/rogue.c"]

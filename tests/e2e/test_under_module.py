@@ -1,28 +1,44 @@
 # SPDX-License-Identifier: MIT
-"""The main end-to-end tests once more, in a guest, with gpurt.ko as the arbiter."""
+"""End-to-end tests once more, in a guest, with gpurt.ko as the arbiter.
+
+Those of one kernel share a boot. There they run as root, and harness.USE_MODULE is true.
+"""
 
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 from harness import ROOT
 
-TESTS = [
+pytestmark = pytest.mark.guest
+
+# Files of this directory, or tests in them.
+EVERYWHERE = [
     "test_sharing.py::test_load_computes_the_right_result",
     "test_sharing.py::test_set_changes_a_running_jobs_share",
-    "test_survival.py::test_killed_holder_is_gone_though_its_child_lives",
 ]
+TESTS = {
+    "6.1": EVERYWHERE,
+    "6.12": [
+        *EVERYWHERE,
+        "test_survival.py::test_killed_holder_is_gone_though_its_child_lives",
+    ],
+}
 
 
-@pytest.mark.parametrize("kernel, tests", [("6.1", TESTS[:2]), ("6.12", TESTS)], ids=["6.1", "6.12"])
-def test_programs_share_a_device(kernel, tests):
-    command = [ROOT / "tools/vm/run", "--kernel", kernel, "--", sys.executable, "-m", "pytest", "-rP",
-               *(f"tests/e2e/{test}" for test in tests)]
-    run = subprocess.run(command, cwd=ROOT, env={**os.environ, "GPURT_TEST_MODULE": "1"},
-                         stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900)
+@pytest.mark.parametrize("kernel", TESTS)
+def test_under_module(kernel, tmp_path):
+    command = [ROOT / "tools/vm/run", "--kernel", kernel, "--", sys.executable, "-m", "pytest", "-rA",
+               "--durations=10", *(ROOT / "tests/e2e" / test for test in TESTS[kernel])]
+    env = {**os.environ, "GPURT_TEST_MODULE": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    # The guest caches every file but those of its working directory, so that is not the project's.
+    run = subprocess.run(command, cwd=tmp_path, env=env, stdin=subprocess.DEVNULL,
+                         capture_output=True, text=True, timeout=900)
     if f"apt offers no Linux {kernel}" in run.stderr:
         pytest.skip(f"this distribution has no Linux {kernel}")
     print(run.stdout)
     assert run.returncode == 0, run.stderr
-    assert run.stdout.endswith(f"{2 * len(tests)} passed, 0 failed, 0 skipped\n")
+    for test in TESTS[kernel]:
+        assert re.search(rf"^PASSED \S*{re.escape(test)}", run.stdout, re.MULTILINE), test

@@ -35,9 +35,10 @@ lint-python:
 		$(PYTHON) -m mypy --strict --no-error-summary --cache-dir $(O)/mypy $$file || status=1; \
 	done; exit $${status:-0}
 
-# The objects are built first, for the headers that they generate.
+# Earlier releases spend most of their time in the system's headers.
+CLANG_TIDY ?= clang-tidy-22
 TIDY_SOURCES = $(call lint_files,%.cpp)
 lint-tidy:
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) --silent $(call objects,$(TIDY_SOURCES))
-	$(Q)$(MAKE) --dry-run --always-make --output-sync=none V=1 $(call objects,$(TIDY_SOURCES)) | \
-		$(PYTHON) tools/lint/tidy.py $(O) $(TIDY_SOURCES)
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) --silent generated
+	$(Q)$(MAKE) --dry-run --always-make --output-sync=none V=1 UNITY=0 \
+		$(call objects,$(TIDY_SOURCES)) | $(PYTHON) tools/lint/tidy.py $(CLANG_TIDY) $(O) $(TIDY_SOURCES)

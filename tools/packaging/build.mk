@@ -10,8 +10,6 @@ PREFIX ?= /usr/local
 INSTALL_EXAMPLES += $(wildcard tools/examples/*.toml tools/examples/policy/* tools/examples/tasks/*)
 PRODUCTS += $(O)/examples/demo $(O)/bench/decisions $(O)/bench/cpu_device $(O)/share/gpurt/torch_load.py
 
-$(O)/bin/gpurt: $(call objects,tools/gpurt/enable.cpp tools/gpurt/reflect.cpp)
-
 MANUALS := $(addprefix $(O)/man/,man1/gpurt.1 man8/gpurtd.8)
 PRODUCTS += $(MANUALS)
 

@@ -24,8 +24,10 @@ $(filter $(O)/tests/cuda/%,$(TEST_PROGRAMS)): | $(O)/lib/libcuda.so.1
 setup:
 	$(Q)$(SETUP) $(PROFILES)
 
-check-gpu: private MARKER := -m gpu
+# Guests boot one after another in one worker, and the other tests share both.
+check: private SELECTION := -n 2 --dist loadgroup
+check-gpu: private SELECTION := -m gpu
 check check-gpu:
 	$(Q)$(SETUP) check
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) test-programs
-	$(Q)O='$(O)' $(PYTHON) -m pytest tests $(MARKER) $(PYTEST_FLAGS)
+	$(Q)O='$(O)' $(PYTHON) -m pytest tests $(SELECTION) $(PYTEST_FLAGS)
