@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # gpurt cdi and gpurt slurm.
-CLUSTER_OBJECTS := $(call objects,tools/cluster/*.cpp)
+CLUSTER_OBJECTS := $(call unit,tools/cluster)
 $(CLUSTER_OBJECTS): FLAGS += -Itools
 $(CLUSTER_OBJECTS): override CXXFLAGS += -O0
 $(O)/bin/gpurt: $(CLUSTER_OBJECTS)

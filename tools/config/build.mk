@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # gpurt apply and gpurt guard.
-CONFIG_OBJECTS := $(call objects,tools/config/*.cpp)
+CONFIG_OBJECTS := $(call unit,tools/config)
 $(CONFIG_OBJECTS): FLAGS += -Itools
 $(CONFIG_OBJECTS): override CXXFLAGS += -O0
 
