@@ -138,6 +138,16 @@ def test_only_the_stranger_is_killed(node):
     assert re.findall(r"^killed pid (\d+)", run.stdout, re.MULTILINE) == [str(stranger.pid)]
 
 
+@kills
+def test_a_program_under_gpurt_goes_on(node):
+    tenant, stranger = Tenant(node.gpurt, "", "hog", "plain").go(), node.sleeper()
+    tenant.advance(1)
+    node.rules(KILL)
+    node.show(tenant.process, stranger)
+    assert reported(node.once().stdout) == [stranger.pid] and killed(stranger)
+    tenant.advance(1)
+
+
 def test_an_exempt_user_is_left_alone(node):
     process = node.sleeper()
     node.rules(KILL + f"exempt-users = [{os.getuid()}]")
