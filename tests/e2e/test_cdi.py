@@ -206,7 +206,8 @@ def test_it_comes_before_the_vendors_driver_and_runs_on_it(node, vendor, vendor_
     # As in an image that carries a driver for forward compatibility.
     path = f"/app/lib:{VENDOR_DIRECTORY}" if vendor_first else "/app/lib"
     result = node(*podman(*devices[::1 if vendor_first else -1], f"--env=LD_LIBRARY_PATH={path}",
-                          "--env=GPURT_CPU_DEVICES=3"), "busybox", "sh", "-ec", script)
+                          "--env=GPURT_CPU_DEVICES=3", "--env=CUDA_VISIBLE_DEVICES=2"),
+                  "busybox", "sh", "-ec", script)
     kept, by_soname, by_link, report = result.stdout.splitlines()
     assert kept == path
     assert by_soname == "/opt/gpurt/lib/libcuda.so.1"

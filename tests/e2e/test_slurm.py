@@ -78,9 +78,9 @@ class Cluster(Node):
         return self.start("env", "-u", "GPURT_DRIVER", "-u", "GPURT_CPU_DEVICES", "srun", "--quiet",
                           *arguments, user=USER, **options)
 
-    def sbatch(self, script, *options):
+    def sbatch(self, script, *options, env=None):
         return int(self("sbatch", "--parsable", "--output=/tmp/%j.out", "--open-mode=append",
-                        *options, "--wrap", script, user=USER).stdout)
+                        *options, "--wrap", script, user=USER, env=env).stdout)
 
     def job_vgpus(self):
         return {name: vgpu for name, vgpu in self.vgpus().items() if name.startswith("slurm-")}
@@ -181,9 +181,12 @@ def test_an_exclusive_job_has_every_gpu_without_a_quota(cluster):
 
 
 def test_a_job_without_a_gpu_is_left_alone(cluster):
-    job = cluster.srun("sh", "-c", 'echo "$GPURT_VGPU,$LD_LIBRARY_PATH"',
-                       env={"GPURT_VGPU": "slurm-1.0"})
-    assert finish(job).stdout == ",\n"
+    script = 'echo "$GPURT_VGPU,$LD_LIBRARY_PATH"'
+    from_a_job = {"GPURT_VGPU": "slurm-1.0", "SLURM_GPUS_ON_NODE": "1", "SLURM_SHARDS_ON_NODE": "1"}
+    batch = cluster.sbatch(script, env=from_a_job)
+    assert finish(cluster.srun("sh", "-c", script, env=from_a_job)).stdout == ",\n"
+    eventually(lambda: not cluster("squeue", "--noheader").stdout)
+    assert cluster.path(f"/tmp/{batch}.out").read_text() == ",\n"
     assert cluster.settle() == []
 
 

@@ -20,6 +20,10 @@ namespace {
 
 using namespace command;
 
+// Two seconds in all, so that a restart of gpurtd does not drain the node.
+constexpr int kArbiterAttempts = 20;
+constexpr int kArbiterRetryUs = 100'000;
+
 uint64_t required_number(const char* name) {
   const auto number = parse_whole_number(variable(name));
   if (!number)
@@ -29,9 +33,11 @@ uint64_t required_number(const char* name) {
 
 // Never one that is started on demand: no other user could reach it.
 arbiter::Arbiter node_arbiter() {
-  auto found = arbiter::find();
-  if (!found) fail("no arbiter is running; load gpurt.ko, or start 'gpurtd --system'");
-  return std::move(*found);
+  for (int attempt = 0; attempt < kArbiterAttempts; ++attempt) {
+    if (auto found = arbiter::find()) return std::move(*found);
+    usleep(kArbiterRetryUs);
+  }
+  fail("no arbiter is running; load gpurt.ko, or start 'gpurtd --system'");
 }
 
 std::vector<JobVgpu> vgpus_of(arbiter::Connection& control, uint64_t job) {
@@ -94,7 +100,7 @@ void keep_those_of_task(std::vector<JobVgpu>& vgpus) {
 // "exports" then prints.
 int task_prolog() {
   const uint64_t job = required_number("SLURM_JOB_ID");
-  if (variable("SLURM_GPUS_ON_NODE").empty()) {
+  if (variable("SLURM_GPUS_ON_NODE").empty() && variable("SLURM_SHARDS_ON_NODE").empty()) {
     // It was submitted from within another job.
     if (variable("GPURT_VGPU").starts_with("slurm-")) print_line("unset GPURT_VGPU");
     return EXIT_SUCCESS;
