@@ -210,7 +210,7 @@ int write_specs(const std::string& given_directory) {
   return EXIT_SUCCESS;
 }
 
-const Registration kRegistration([] {
+const Registration kCdiRegistration([] {
   static std::optional<std::string> directory;
   return Subcommand{
       .name = "cdi",

@@ -154,7 +154,7 @@ int run_stage(const std::string& stage) {
   fail<UsageError>("bad stage '{}': give prolog, epilog or task-prolog", stage);
 }
 
-const Registration kRegistration([] {
+const Registration kSlurmRegistration([] {
   static std::string stage;
   return Subcommand{.name = "slurm",
                     .description = "Give Slurm's jobs their vGPUs; run by the scripts in libexec",
