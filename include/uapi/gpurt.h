@@ -221,6 +221,8 @@ struct gpurt_control {
 #define GPURT_FEATURE_TRACE	(1ULL << 4)
 /* GPURT_IOC_POLICY_LOAD takes plug-ins. */
 #define GPURT_FEATURE_PLUGINS	(1ULL << 5)
+/* A sync_file may complete a slice, by GPURT_IOC_FENCE. */
+#define GPURT_FEATURE_FENCE	(1ULL << 6)
 
 /**
  * struct gpurt_info - what the arbiter can do
@@ -534,6 +536,30 @@ struct gpurt_complete {
 	__u32 flags;
 };
 
+/* How many fences of one context may be waited for. */
+#define GPURT_MAX_FENCES	64
+
+/**
+ * struct gpurt_fence - have a lane's work count as done up to a position when a fence signals
+ * @engine: &enum gpurt_engine_id
+ * @lane: below GPURT_LANES
+ * @position: one that is granted, and not yet completed
+ * @flags: zero
+ * @fd: a sync_file, which the caller may close at once
+ * @pad: zero
+ *
+ * The slice is charged until the fence's timestamp, but never to before its grant, nor to before
+ * this command if others were waiting. A fence that signals an error completes it all the same.
+ */
+struct gpurt_fence {
+	__u32 engine;
+	__u32 lane;
+	__u32 position;
+	__u32 flags;
+	__s32 fd;
+	__u32 pad;
+};
+
 /* The memory is already taken: charge it even past the quota. */
 #define GPURT_MEMORY_FORCE	(1U << 0)
 
@@ -708,6 +734,7 @@ struct gpurt_trace_read {
 #define GPURT_IOC_COMPLETE	_IOW(GPURT_IOC_TYPE, 0x53, struct gpurt_complete)
 #define GPURT_IOC_MEMORY	_IOWR(GPURT_IOC_TYPE, 0x54, struct gpurt_memory)
 #define GPURT_IOC_JOB		_IOW(GPURT_IOC_TYPE, 0x55, struct gpurt_job)
+#define GPURT_IOC_FENCE		_IOW(GPURT_IOC_TYPE, 0x56, struct gpurt_fence)
 
 /* On the socket only: turn a connection into what opening /dev/gpurt/NAME gives. */
 #define GPURT_IOC_OPEN		_IOW(GPURT_IOC_TYPE, 0x70, struct gpurt_vgpu_name)
@@ -727,7 +754,7 @@ struct gpurt_trace_read {
  * The socket is SOCK_SEQPACKET, and a new connection stands for the control node. A request
  * carries _IOC_SIZE(@command) bytes of argument, as does a successful reply to a command
  * that has output. Replies to GPURT_IOC_SUBMIT may be overtaken. The descriptor that
- * &gpurt_attach.control_fd names travels as SCM_RIGHTS.
+ * &gpurt_attach.control_fd or &gpurt_fence.fd names travels as SCM_RIGHTS.
  */
 struct gpurt_message {
 	__u32 command;

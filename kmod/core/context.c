@@ -178,3 +178,44 @@ int gpurt_context_complete(struct gpurt_context *ctx, const struct gpurt_complet
 	gpurt_queue_watch(queue);
 	return 0;
 }
+
+static bool is_running(const struct gpurt_queue *queue, const struct gpurt_fence *arg)
+{
+	const struct gpurt_lane *lane = &queue->lanes[array_index_nospec(arg->lane, GPURT_LANES)];
+
+	return arg->position != lane->done &&
+	       arg->position - lane->done <= lane->passed - lane->done;
+}
+
+int gpurt_context_fence(struct gpurt_context *ctx, const struct gpurt_fence *arg, u64 now)
+{
+	struct gpurt_lane_control *words;
+	struct gpurt_queue *queue;
+	int err;
+
+	if (arg->flags || arg->pad)
+		return -EINVAL;
+	err = find_lane(ctx, arg->engine, arg->lane, &queue, &words);
+	if (err)
+		return err;
+	if (!is_running(queue, arg))
+		return -ERANGE;
+
+	/* Or a tenant could keep others waiting for free, and then hand in an old fence. */
+	if (gpurt_engine_contended(queue))
+		gpurt_engine_account(queue->flow->engine, now);
+	return 0;
+}
+
+void gpurt_context_signal(struct gpurt_context *ctx, const struct gpurt_fence *arg,
+			  u64 signalled_ns, u64 now)
+{
+	struct gpurt_lane_control *words;
+	struct gpurt_queue *queue;
+
+	/* A later fence, or the client, may have completed it meanwhile. */
+	if (find_lane(ctx, arg->engine, arg->lane, &queue, &words) || !is_running(queue, arg))
+		return;
+	words->mark = GPURT_MARK(arg->position, words->submitted);
+	gpurt_engine_look_back(queue, signalled_ns, now);
+}

@@ -302,6 +302,11 @@ int gpurt_context_submit(struct gpurt_context *ctx, struct gpurt_submit *arg, u6
 /* For an @arg that gpurt_context_submit() has accepted. */
 bool gpurt_context_granted(const struct gpurt_context *ctx, const struct gpurt_submit *arg);
 int gpurt_context_complete(struct gpurt_context *ctx, const struct gpurt_complete *arg, u64 now);
+/* Checks all but the descriptor. The host then waits for the fence. */
+int gpurt_context_fence(struct gpurt_context *ctx, const struct gpurt_fence *arg, u64 now);
+/* The fence of an @arg that was accepted has signalled. Call it before the next run. */
+void gpurt_context_signal(struct gpurt_context *ctx, const struct gpurt_fence *arg,
+			  u64 signalled_ns, u64 now);
 
 /* job.c. [D] */
 int gpurt_context_job(struct gpurt_context *ctx, const struct gpurt_job *arg, u64 now);

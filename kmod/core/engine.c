@@ -92,6 +92,27 @@ static void raise_gates(struct gpurt_queue *queue, u64 now)
 		gpurt_lanes_pass_waiting(queue);
 }
 
+static bool holds(const struct gpurt_queue *queue)
+{
+	return gpurt_sight_running(&queue->sight) || queue->lingering ||
+	       (queue->open && queue->sight.waiting);
+}
+
+/*
+ * The queue's lanes changed at @then, and are seen only @now. It pays up to @then, or for as
+ * long as it has been charged already, which includes its grant.
+ */
+void gpurt_engine_look_back(struct gpurt_queue *queue, u64 then, u64 now)
+{
+	struct gpurt_engine *engine = queue->flow->engine;
+
+	then = clamp_t(u64, then, engine->accounted_ns, now);
+	gpurt_engine_account(engine, then);
+	gpurt_queue_watch(queue);
+	gpurt_queue_look(queue, then);
+	gpurt_queue_set_holding(queue, holds(queue), then);
+}
+
 /* Acts on the decision for one queue. Returns when it next needs the arbiter. */
 static u64 settle(struct gpurt_queue *queue, u64 now)
 {
@@ -105,8 +126,7 @@ static u64 settle(struct gpurt_queue *queue, u64 now)
 	if (sight->waiting)
 		gpurt_queue_look(queue, now);
 
-	holding = gpurt_sight_running(sight) || queue->lingering ||
-		  (queue->open && sight->waiting);
+	holding = holds(queue);
 	gpurt_queue_set_holding(queue, holding, now);
 
 	/* What sleeps will kick, and what waits at closed gates cannot change. */

@@ -161,6 +161,7 @@ void gpurt_ahead_resume(struct gpurt_engine *engine, u64 now);
 void gpurt_engine_init(struct gpurt_engine *engine, struct gpurt_device *dev,
 		       enum gpurt_engine_id id);
 void gpurt_engine_account(struct gpurt_engine *engine, u64 now);
+void gpurt_engine_look_back(struct gpurt_queue *queue, u64 then, u64 now);
 u64 gpurt_engine_run(struct gpurt_engine *engine, u64 now);
 const struct gpurt_queue *gpurt_engine_rival(const struct gpurt_queue *queue);
 bool gpurt_engine_contended(const struct gpurt_queue *queue);

@@ -68,8 +68,8 @@ static struct gpurt_device *device_of(const struct gpurt_kcontext *ctx)
 	return ctx->vgpu->core.device;
 }
 
-/* [D] */
-static int check_live(const struct gpurt_kcontext *ctx)
+/* [D] Whether it is a context, as an errno. */
+int gpurt_kcontext_check(const struct gpurt_kcontext *ctx)
 {
 	if (ctx->vgpu->removed)
 		return -ENODEV;
@@ -94,6 +94,7 @@ static void end_context(struct gpurt_kcontext *ctx)
 	mutex_unlock(&gpurt_lock);
 
 	wake_up_interruptible_all(&ctx->sleepers);
+	gpurt_kfences_drop(ctx);
 	gpurt_page_release(&ctx->page);
 }
 
@@ -117,7 +118,7 @@ static int pid_woken(struct wait_queue_entry *wait, unsigned int mode, int flags
 {
 	struct gpurt_kcontext *ctx = container_of(wait, struct gpurt_kcontext, exit_wait);
 
-	queue_work(gpurt_exit_queue, &ctx->exit_work);
+	queue_work(gpurt_workqueue, &ctx->exit_work);
 	return 0;
 }
 
@@ -176,7 +177,7 @@ static int ioctl_kick(struct file *file, union gpurt_arg *arg)
 {
 	struct gpurt_kcontext *ctx = file->private_data;
 	u64 now = gpurt_kdevice_lock(device_of(ctx));
-	int err = check_live(ctx) ?: gpurt_context_kick(&ctx->core, &arg->kick, now);
+	int err = gpurt_kcontext_check(ctx) ?: gpurt_context_kick(&ctx->core, &arg->kick, now);
 
 	gpurt_kdevice_run_unlock(device_of(ctx));
 	return err;
@@ -188,7 +189,7 @@ static int check_granted(struct gpurt_kcontext *ctx, const struct gpurt_submit *
 	int err;
 
 	gpurt_kdevice_lock(device_of(ctx));
-	err = check_live(ctx) ?: gpurt_context_granted(&ctx->core, arg) ? 0 : -EAGAIN;
+	err = gpurt_kcontext_check(ctx) ?: gpurt_context_granted(&ctx->core, arg) ? 0 : -EAGAIN;
 	gpurt_kdevice_unlock(device_of(ctx));
 	return err;
 }
@@ -234,7 +235,7 @@ static int ioctl_submit(struct file *file, union gpurt_arg *arg)
 {
 	struct gpurt_kcontext *ctx = file->private_data;
 	u64 now = gpurt_kdevice_lock(device_of(ctx));
-	int err = check_live(ctx) ?: gpurt_context_submit(&ctx->core, &arg->submit, now);
+	int err = gpurt_kcontext_check(ctx) ?: gpurt_context_submit(&ctx->core, &arg->submit, now);
 
 	gpurt_kdevice_run_unlock(device_of(ctx));
 	return err ?: wait_for_grant(ctx, &arg->submit);
@@ -244,10 +245,16 @@ static int ioctl_complete(struct file *file, union gpurt_arg *arg)
 {
 	struct gpurt_kcontext *ctx = file->private_data;
 	u64 now = gpurt_kdevice_lock(device_of(ctx));
-	int err = check_live(ctx) ?: gpurt_context_complete(&ctx->core, &arg->complete, now);
+	int err = gpurt_kcontext_check(ctx) ?:
+		  gpurt_context_complete(&ctx->core, &arg->complete, now);
 
 	gpurt_kdevice_run_unlock(device_of(ctx));
 	return err;
+}
+
+static int ioctl_fence(struct file *file, union gpurt_arg *arg)
+{
+	return gpurt_kfence_add(file->private_data, &arg->fence);
 }
 
 static int ioctl_memory(struct file *file, union gpurt_arg *arg)
@@ -256,7 +263,7 @@ static int ioctl_memory(struct file *file, union gpurt_arg *arg)
 	int err;
 
 	gpurt_kdevice_lock(device_of(ctx));
-	err = check_live(ctx) ?: gpurt_memory_charge(&ctx->core, &arg->memory);
+	err = gpurt_kcontext_check(ctx) ?: gpurt_memory_charge(&ctx->core, &arg->memory);
 	gpurt_kdevice_unlock(device_of(ctx));
 	return err;
 }
@@ -273,7 +280,8 @@ static int ioctl_job(struct file *file, union gpurt_arg *arg)
 	job->end_ns = kernel_time(job->end_ns);
 
 	now = gpurt_kdevice_lock(device_of(ctx));
-	err = check_live(ctx) ?: gpurt_trace_job(trace_of(&ctx->core), &ctx->core, job, now);
+	err = gpurt_kcontext_check(ctx) ?:
+	      gpurt_trace_job(trace_of(&ctx->core), &ctx->core, job, now);
 	gpurt_kdevice_run_unlock(device_of(ctx));
 	return err;
 }
@@ -282,6 +290,7 @@ static const struct gpurt_command commands[] = {
 	{ GPURT_IOC_KICK,	ioctl_kick },
 	{ GPURT_IOC_SUBMIT,	ioctl_submit },
 	{ GPURT_IOC_COMPLETE,	ioctl_complete },
+	{ GPURT_IOC_FENCE,	ioctl_fence },
 	{ GPURT_IOC_JOB,	ioctl_job },
 	{ GPURT_IOC_MEMORY,	ioctl_memory },
 	{ GPURT_IOC_ATTACH,	ioctl_attach },
@@ -307,7 +316,7 @@ static void context_show_fdinfo(struct seq_file *m, struct file *file)
 	seq_printf(m, "gpurt-device:\t%u\n", device_of(ctx)->index);
 
 	gpurt_kdevice_lock_current(device_of(ctx));
-	err = check_live(ctx);
+	err = gpurt_kcontext_check(ctx);
 	if (!err)
 		gpurt_context_get(&ctx->core, &get);
 	gpurt_kdevice_unlock(device_of(ctx));
@@ -337,6 +346,7 @@ static int context_open(struct inode *inode, struct file *file)
 	init_waitqueue_head(&ctx->sleepers);
 	init_waitqueue_func_entry(&ctx->exit_wait, pid_woken);
 	INIT_WORK(&ctx->exit_work, end_if_exited);
+	gpurt_kfences_init(ctx);
 	file->private_data = ctx;
 	return nonseekable_open(inode, file);
 }
@@ -351,6 +361,7 @@ static int context_release(struct inode *inode, struct file *file)
 		end_context(ctx);
 		put_pid(ctx->pid);
 	}
+	cancel_work_sync(&ctx->fence_work);
 	put_device(&ctx->vgpu->dev);
 	kfree(ctx);
 	return 0;

@@ -97,6 +97,9 @@ struct gpurt_page {
  * @sleepers: threads in GPURT_IOC_SUBMIT
  * @exit_wait: on the wait queue of @pid
  * @exit_work: ends the context if its process has exited
+ * @fences: [D] those that it waits for, oldest first
+ * @nr_fences: [D] how many there are
+ * @fence_work: completes the slices of those that have signalled
  */
 struct gpurt_kcontext {
 	struct gpurt_context core;
@@ -107,6 +110,9 @@ struct gpurt_kcontext {
 	wait_queue_head_t sleepers;
 	struct wait_queue_entry exit_wait;
 	struct work_struct exit_work;
+	struct list_head fences;
+	u32 nr_fences;
+	struct work_struct fence_work;
 };
 
 #define to_kdevice(device)	container_of(device, struct gpurt_kdevice, core)
@@ -116,7 +122,7 @@ struct gpurt_kcontext {
 /* main.c */
 extern struct mutex gpurt_lock;
 extern struct gpurt_arbiter gpurt_arbiter;
-extern struct workqueue_struct *gpurt_exit_queue;
+extern struct workqueue_struct *gpurt_workqueue;
 
 /* ioctl.c. A command may have a longer argument than these, and casts the pointer. */
 union gpurt_arg {
@@ -136,6 +142,7 @@ union gpurt_arg {
 	struct gpurt_kick kick;
 	struct gpurt_submit submit;
 	struct gpurt_complete complete;
+	struct gpurt_fence fence;
 	struct gpurt_memory memory;
 	struct gpurt_job job;
 };
@@ -193,8 +200,14 @@ struct gpurt_kvgpu *gpurt_node_open(struct file *file);
 
 /* context.c */
 extern const struct file_operations gpurt_context_fops;
+int gpurt_kcontext_check(const struct gpurt_kcontext *ctx);
 void gpurt_kcontext_notify(struct gpurt_context *ctx, enum gpurt_engine_id engine,
 			   enum gpurt_event event);
+
+/* fence.c. These take [D] themselves. */
+void gpurt_kfences_init(struct gpurt_kcontext *ctx);
+int gpurt_kfence_add(struct gpurt_kcontext *ctx, const struct gpurt_fence *arg);
+void gpurt_kfences_drop(struct gpurt_kcontext *ctx);
 
 /* task.c. All but the first need [D]. */
 void gpurt_describe_caller(struct gpurt_caller *caller);

@@ -11,7 +11,7 @@ static int call_locked(const struct gpurt_command *command, struct file *file, u
 	int err;
 
 	/* Whoever has waited for a process must find its contexts gone. */
-	flush_workqueue(gpurt_exit_queue);
+	flush_workqueue(gpurt_workqueue);
 
 	if (mutex_lock_killable(&gpurt_lock))
 		return -EINTR;
@@ -77,5 +77,7 @@ int gpurt_ioctl_info(struct file *file, union gpurt_arg *arg)
 {
 	gpurt_arbiter_info(&arg->info);
 	arg->info.features |= GPURT_FEATURE_TRACE;
+	if (IS_ENABLED(CONFIG_SYNC_FILE))
+		arg->info.features |= GPURT_FEATURE_FENCE;
 	return 0;
 }

@@ -11,8 +11,8 @@
 DEFINE_MUTEX(gpurt_lock); /* [A] */
 struct gpurt_arbiter gpurt_arbiter;
 
-/* Ends the contexts of processes that have exited. */
-struct workqueue_struct *gpurt_exit_queue;
+/* Ends the contexts of processes that have exited, and the slices of signalled fences. */
+struct workqueue_struct *gpurt_workqueue;
 
 static const struct gpurt_host host = {
 	.notify		= gpurt_kcontext_notify,
@@ -27,8 +27,8 @@ static int __init gpurt_init(void)
 	int err;
 
 	gpurt_arbiter_init(&gpurt_arbiter, gpurt_builtin_policies, &host);
-	gpurt_exit_queue = alloc_workqueue("gpurt", WQ_UNBOUND | WQ_HIGHPRI, 0);
-	if (!gpurt_exit_queue)
+	gpurt_workqueue = alloc_workqueue("gpurt", WQ_UNBOUND | WQ_HIGHPRI, 0);
+	if (!gpurt_workqueue)
 		return -ENOMEM;
 	err = gpurt_sysfs_init();
 	if (err)
@@ -41,7 +41,7 @@ static int __init gpurt_init(void)
 exit_sysfs:
 	gpurt_sysfs_exit();
 destroy_queue:
-	destroy_workqueue(gpurt_exit_queue);
+	destroy_workqueue(gpurt_workqueue);
 	return err;
 }
 
@@ -61,7 +61,7 @@ static void __exit gpurt_exit(void)
 
 	gpurt_nodes_exit();
 	gpurt_sysfs_exit();
-	destroy_workqueue(gpurt_exit_queue);
+	destroy_workqueue(gpurt_workqueue);
 }
 
 module_init(gpurt_init);

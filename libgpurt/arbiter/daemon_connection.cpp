@@ -72,7 +72,9 @@ int send_request(int socket, unsigned command, uint32_t tag, void* argument, Enc
   return errno == EPIPE || errno == ENOTCONN ? ECONNRESET : errno;
 }
 
-Enclosure control_page_of(unsigned command, const void* argument) {
+Enclosure descriptor_of(unsigned command, const void* argument) {
+  if (command == GPURT_IOC_FENCE && argument)
+    return {SCM_RIGHTS, &static_cast<const gpurt_fence*>(argument)->fd, sizeof(int)};
   if (_IOC_NR(command) != _IOC_NR(GPURT_IOC_ATTACH) || _IOC_SIZE(command) < sizeof(gpurt_attach))
     return {};
   const auto* attach = static_cast<const gpurt_attach*>(argument);
@@ -85,7 +87,7 @@ class DaemonConnection final : public Connection {
   explicit DaemonConnection(UniqueFd socket) : socket_(std::move(socket)) {}
 
   int call(unsigned command, void* argument) override {
-    return exchange(command, argument, control_page_of(command, argument));
+    return exchange(command, argument, descriptor_of(command, argument));
   }
 
   int load_policy(int file) override {
@@ -95,7 +97,7 @@ class DaemonConnection final : public Connection {
 
   void post(unsigned command, void* argument) override {
     const Uncancellable uncancellable;
-    send_request(fd(), command, 0, argument, control_page_of(command, argument));
+    send_request(fd(), command, 0, argument, descriptor_of(command, argument));
   }
 
   int fd() const override { return socket_.get(); }

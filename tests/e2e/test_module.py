@@ -56,7 +56,8 @@ def guest(request):
     script = 'uname -rv; for program; do echo "== ${program##*/}"; "$program" 2>&1; done'
     script += WORKBENCH if request.param == "6.1" else "; true"
     env = {name: value for name, value in os.environ.items() if name != "GPURT_SOCKET"}
-    run = vm("--kernel", request.param, *POLICIES, "--", "sh", "-c", script, "sh", *programs,
+    run = vm("--kernel", request.param, *POLICIES, "--module", "vgem",
+             "--", "sh", "-c", script, "sh", *programs,
              env={**env, "BUILD": str(BUILD), "GPURT_DRIVER": "cpu"})
     if f"apt offers no Linux {request.param}" in run.stderr:
         pytest.skip(f"this distribution has no Linux {request.param}")
@@ -200,6 +201,7 @@ def test_timeout():
 @pytest.mark.parametrize("args, status, shown", [
     (["--kernel", "2.6", "--", "true"], 125, "no Linux 2.6"),
     (["--kernel", "/nowhere", "--", "true"], 125, "--kernel: /nowhere"),
+    (["--module", "nowhere", "--", "true"], 125, "has no module nowhere"),
     (["--timeout", "0", "--", "true"], 2, "--timeout"),
     (["--policy", "nowhere.c", "--", "true"], 2, "no such file"),
     (["--policy", "a b.c", "--", "true"], 2, "NAME.c"),

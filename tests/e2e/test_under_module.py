@@ -24,14 +24,17 @@ TESTS = {
     "6.12": [
         *EVERYWHERE,
         "test_survival.py::test_killed_holder_is_gone_though_its_child_lives",
+        "test_fences.py",
     ],
 }
+OPTIONS = {"6.1": [], "6.12": ["--module", "vgem"]}
 
 
 @pytest.mark.parametrize("kernel", TESTS)
 def test_under_module(kernel, tmp_path):
-    command = [ROOT / "tools/vm/run", "--kernel", kernel, "--", sys.executable, "-m", "pytest", "-rA",
-               "--durations=10", *(ROOT / "tests/e2e" / test for test in TESTS[kernel])]
+    command = [ROOT / "tools/vm/run", "--kernel", kernel, *OPTIONS[kernel], "--",
+               sys.executable, "-m", "pytest", "-rA", "--durations=10",
+               *(ROOT / "tests/e2e" / test for test in TESTS[kernel])]
     env = {**os.environ, "GPURT_TEST_MODULE": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     # The guest caches every file but those of its working directory, so that is not the project's.
     run = subprocess.run(command, cwd=tmp_path, env=env, stdin=subprocess.DEVNULL,

@@ -16,7 +16,7 @@ static const unsigned int changes[] = {
 
 static const unsigned int context_commands[] = {
 	GPURT_IOC_ATTACH, GPURT_IOC_KICK, GPURT_IOC_SUBMIT, GPURT_IOC_COMPLETE, GPURT_IOC_MEMORY,
-	GPURT_IOC_JOB, 0
+	GPURT_IOC_JOB, GPURT_IOC_FENCE, 0
 };
 
 static const unsigned int anywhere[] = { GPURT_IOC_INFO, 0 };
@@ -68,7 +68,7 @@ CASE(info_on_any_node)
 	ASSERT_EQ(0, call(open_vgpu("default.0"), GPURT_IOC_INFO, &second));
 	EXPECT_EQ(GPURT_ABI_VERSION, first.abi_version);
 	EXPECT_EQ(GPURT_FEATURE_GATE | GPURT_FEATURE_SUBMIT | GPURT_FEATURE_MEMORY |
-		  GPURT_FEATURE_JOBS | GPURT_FEATURE_TRACE, first.features);
+		  GPURT_FEATURE_JOBS | GPURT_FEATURE_TRACE | GPURT_FEATURE_FENCE, first.features);
 	EXPECT_EQ(0, memcmp(&first, &second, sizeof(first)));
 }
 

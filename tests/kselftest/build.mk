@@ -31,6 +31,10 @@ $(KSELFTEST_OBJECTS): CFLAGS := -O0 -g1
 $(KSELFTEST_OBJECTS): FLAGS := -D_GNU_SOURCE -isystem $(O)/gen/kselftest \
 	-Wno-sign-compare -Wno-unused-parameter -Wno-missing-field-initializers
 
+$(O)/obj/tests/kselftest/vgem.c.o: FLAGS += $(shell pkg-config --cflags libdrm)
+$(O)/tests/kselftest/fence_test: private LIBS = -ldrm
+$(O)/tests/kselftest/fence_test: $(O)/obj/tests/kselftest/vgem.c.o
+
 $(KSELFTESTS) $(KSELFTEST_FAIL_NTH): $(O)/%: $(O)/obj/%.c.o $(O)/obj/tests/kselftest/common.c.o
 	$(link)
 

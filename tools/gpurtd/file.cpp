@@ -44,6 +44,7 @@ const File::Command* File::find_command(unsigned code) {
       command<GPURT_IOC_KICK, &File::kick>(Needs::kContext),
       command<GPURT_IOC_SUBMIT, &File::submit>(Needs::kContext),
       command<GPURT_IOC_COMPLETE, &File::complete>(Needs::kContext),
+      command<GPURT_IOC_FENCE, &File::fence>(Needs::kContext),
       command<GPURT_IOC_JOB, &File::job>(Needs::kContext),
       command<GPURT_IOC_MEMORY, &File::memory>(Needs::kContext),
       command<GPURT_IOC_ATTACH, &File::attach>(Needs::kVgpu),
@@ -70,7 +71,10 @@ const File::Command* File::find_command(unsigned code) {
 }
 
 File::~File() {
-  if (context_) host_.remove_context(*context_);
+  if (context_) {
+    fences_.drop(*context_);
+    host_.remove_context(*context_);
+  }
   if (has_created_) host_.release_vgpus(this);
 }
 
@@ -116,7 +120,7 @@ int File::describe_caller(gpurt_caller& caller) const {
 
 int File::info(gpurt_info& argument) {
   gpurt_arbiter_info(&argument);
-  argument.features |= GPURT_FEATURE_TRACE | GPURT_FEATURE_PLUGINS;
+  argument.features |= GPURT_FEATURE_TRACE | GPURT_FEATURE_PLUGINS | GPURT_FEATURE_FENCE;
   return 0;
 }
 
@@ -231,13 +235,13 @@ int File::attach(gpurt_attach& argument) {
 }
 
 int File::kick(gpurt_kick& argument) {
-  return host_.apply(context_->vgpu->device,
+  return Host::apply(context_->vgpu->device,
                      [&](u64 now) { return gpurt_context_kick(context_.get(), &argument, now); });
 }
 
 int File::submit(gpurt_submit& argument) {
   if (sleepers_.size() >= kMaxSleepers) return -EAGAIN;
-  if (const int error = host_.apply(context_->vgpu->device, [&](u64 now) {
+  if (const int error = Host::apply(context_->vgpu->device, [&](u64 now) {
         return gpurt_context_submit(context_.get(), &argument, now);
       }))
     return error;
@@ -249,9 +253,13 @@ int File::submit(gpurt_submit& argument) {
 
 int File::complete(gpurt_complete& argument) {
   context_->passed = true;  // it may withdraw a slice for which another thread sleeps
-  return host_.apply(context_->vgpu->device, [&](u64 now) {
+  return Host::apply(context_->vgpu->device, [&](u64 now) {
     return gpurt_context_complete(context_.get(), &argument, now);
   });
+}
+
+int File::fence(gpurt_fence& argument) {
+  return fences_.add(*context_, argument, request_->descriptor.get());
 }
 
 int File::memory(gpurt_memory& argument) {
@@ -260,7 +268,7 @@ int File::memory(gpurt_memory& argument) {
 
 int File::job(gpurt_job& argument) {
   Device& device = device_of(*context_);
-  return host_.apply(&device, [&](u64 now) {
+  return Host::apply(&device, [&](u64 now) {
     return gpurt_trace_job(&device.trace, context_.get(), &argument, now);
   });
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "channel.h"
+#include "fences.h"
 #include "host.h"
 #include "peer.h"
 #include "tracer.h"
@@ -16,8 +17,8 @@ namespace gpurt::daemon {
 // node, and GPURT_IOC_ATTACH a context. Destroying it releases all that it holds.
 class File {
  public:
-  File(Host& host, Channel& channel, Peer peer)
-      : host_(host), channel_(channel), peer_(std::move(peer)) {}
+  File(Host& host, Fences& fences, Channel& channel, Peer peer)
+      : host_(host), fences_(fences), channel_(channel), peer_(std::move(peer)) {}
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
@@ -73,10 +74,12 @@ class File {
   int kick(gpurt_kick& argument);
   int submit(gpurt_submit& argument);
   int complete(gpurt_complete& argument);
+  int fence(gpurt_fence& argument);
   int memory(gpurt_memory& argument);
   int job(gpurt_job& argument);
 
   Host& host_;
+  Fences& fences_;
   Channel& channel_;
   const Peer peer_;
   const Request* request_ = nullptr;  // the one being served

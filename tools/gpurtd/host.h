@@ -40,6 +40,7 @@ inline Device& device_of(const gpurt_context& context) {
 struct Context : gpurt_context {
   ControlPage page;
   bool passed = false;  // a slice has been granted since its sleepers last looked
+  size_t nr_fences = 0;
 };
 
 // What keeps a transient vGPU.
@@ -84,7 +85,7 @@ class Host {
 
   // Calls `change(now)`, a function of the core that takes the time, and then runs the device.
   template <typename Change>
-  int apply(gpurt_device* device, Change change) {
+  static int apply(gpurt_device* device, Change change) {
     const u64 now = now_ns();
     const int result = change(now);
     run(device, now);

@@ -39,7 +39,8 @@ size_t clients_that_fit() {
   if (setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
   if (limit.rlim_cur < 2 * kReservedDescriptors)
     throw arbiter::Error(EMFILE, "cannot serve", "raise the limit with `ulimit -n`");
-  return std::min(kMaxClients, (limit.rlim_cur - kReservedDescriptors) / 2);
+  return std::min(kMaxClients,
+                  (limit.rlim_cur - kReservedDescriptors - Fences::share_of(limit.rlim_cur)) / 2);
 }
 
 bool is_departure(const epoll_event& event) {
@@ -55,7 +56,8 @@ Server::Server(std::unique_ptr<Listener> listener, UniqueFd stop, const ServerOp
       stop_(std::move(stop)),
       listener_(std::move(listener)) {
   if (!watch(EPOLL_CTL_ADD, listener_->fd(), EPOLLIN, kListener) ||
-      !watch(EPOLL_CTL_ADD, stop_.get(), EPOLLIN, kStop))
+      !watch(EPOLL_CTL_ADD, stop_.get(), EPOLLIN, kStop) ||
+      !watch(EPOLL_CTL_ADD, fences_.fd(), EPOLLIN, kFences))
     checked(-1, "watch the socket");
   restore_state(host_, options_.state_path);
   host_.on_change = [this] { save_state(host_, options_.state_path); };
@@ -135,6 +137,7 @@ void Server::handle_events() {
 void Server::handle(const epoll_event& event) {
   const u64 source = event.data.u64 % kNrSources;
   if (source == kStop) stopping_ = true;
+  if (source == kFences) fences_.serve();
   if (source == kListener) accept_client();
   const auto found = clients_.find(event.data.u64 / kNrSources);
   if (found == clients_.end()) return;
@@ -181,7 +184,7 @@ bool Server::admit(Client& client, const ucred& credentials) {
     return false;
   }
   ++clients_of_user_[peer.uid];
-  client.file.emplace(host_, client.channel, std::move(peer));
+  client.file.emplace(host_, fences_, client.channel, std::move(peer));
   return true;
 }
 

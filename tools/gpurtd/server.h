@@ -38,7 +38,7 @@ class Server {
 
  private:
   // An epoll event carries a client's id and which of its descriptors is meant.
-  enum Source : u64 { kSocket, kProcess, kListener, kStop, kNrSources };
+  enum Source : u64 { kSocket, kProcess, kListener, kStop, kFences, kNrSources };
 
   struct Client {
     Client(u64 id, UniqueFd socket) : id(id), channel(std::move(socket)) {}
@@ -69,6 +69,7 @@ class Server {
   const UniqueFd epoll_;
   const UniqueFd stop_;
   Host host_;
+  Fences fences_;
   Spinner spinner_{host_, options_.spin};
   std::map<u64, Client> clients_;  // by id; after host_, which their files use to the last
   const std::unique_ptr<Listener> listener_;  // after clients_, so that its name goes first

@@ -70,13 +70,13 @@ class Machine:
     memory_mib: int
 
 
-def make_initramfs(kernel: Kernel, modules: dict[str, bytes], command: list[str],
-                   scratch: Path) -> Path:
+def make_initramfs(kernel: Kernel, stock: list[str], modules: dict[str, bytes],
+                   command: list[str], scratch: Path) -> Path:
     root = scratch / "root"
     (root / "modules").mkdir(parents=True)
     shutil.copy(shutil.which("busybox") or "busybox", root / "busybox")
     shutil.copy(Path(__file__).with_name("init"), root / "init")
-    for index, (name, contents) in enumerate(kernel.load_modules(BOOT_MODULES).items()):
+    for index, (name, contents) in enumerate(kernel.load_modules(BOOT_MODULES + stock).items()):
         (root / f"modules/{index:02}-{name}.ko").write_bytes(contents)
     for name, contents in modules.items():
         (root / name).write_bytes(contents)

@@ -100,8 +100,12 @@ class Kernel:
                 visit(needed.replace("-", "_"))
             found[name] = contents
 
+        built_in = (self.modules / "modules.builtin").read_text().split()
+        known = {*stems, *(Path(line).stem.replace("-", "_") for line in built_in)}
         for name in names:
-            visit(name)
+            if name.replace("-", "_") not in known:
+                raise Error(f"Linux {self.release} has no module {name}")
+            visit(name.replace("-", "_"))
         return found
 
 

@@ -40,7 +40,7 @@ def test_detector_fires(fault, report):
 def test_kselftests():
     programs = [PROGRAMS / source.stem for source in sorted(SOURCES.glob("*_test.c"))]
     script = 'status=0; for program; do "$program" || status=1; done; exit $status'
-    in_guest("sh", "-c", script, "sh", *programs, options=POLICIES)
+    in_guest("sh", "-c", script, "sh", *programs, options=[*POLICIES, "--module", "vgem"])
 
 
 def test_failing_allocations():

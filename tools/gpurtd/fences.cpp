@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: MIT
+#include "fences.h"
+
+#include <fcntl.h>
+#include <linux/sync_file.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <span>
+
+#include "system_call.h"
+
+namespace gpurt::daemon {
+namespace {
+
+// On anything else that a client may send, an ioctl could block or have effects.
+bool is_sync_file(int fd) {
+  std::error_code error;
+  return std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(fd), error) ==
+         "anon_inode:sync_file";
+}
+
+// When the last of its fences signalled, with an error or without; GPURT_NEVER if one has not yet.
+u64 signal_time_ns(int sync_file) {
+  sync_file_info whole{};
+  if (ioctl(sync_file, SYNC_IOC_FILE_INFO, &whole) != 0) return now_ns();
+  if (whole.status == 0) return GPURT_NEVER;
+
+  std::vector<sync_fence_info> parts(whole.num_fences);
+  whole.sync_fence_info = reinterpret_cast<uintptr_t>(parts.data());
+  if (parts.empty() || ioctl(sync_file, SYNC_IOC_FILE_INFO, &whole) != 0) return now_ns();
+  return std::ranges::max(parts, {}, &sync_fence_info::timestamp_ns).timestamp_ns;
+}
+
+}  // namespace
+
+Fences::Fences() : epoll_(checked(epoll_create1(EPOLL_CLOEXEC), "make an epoll instance")) {}
+
+bool Fences::has_room(const Context& context) const {
+  rlimit files{};
+  return context.nr_fences < GPURT_MAX_FENCES && getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+         entries_.size() < share_of(files.rlim_cur);
+}
+
+int Fences::add(Context& context, const gpurt_fence& slice, int sync_file) {
+  if (!is_sync_file(sync_file)) return sync_file < 0 ? -EBADF : -EINVAL;
+  const u64 signalled_ns = signal_time_ns(sync_file);
+  return Host::apply(context.vgpu->device, [&](u64 now) {
+    if (const int error = gpurt_context_fence(&context, &slice, now)) return error;
+    if (!has_room(context)) return -EAGAIN;
+    if (signalled_ns != GPURT_NEVER) {
+      gpurt_context_signal(&context, &slice, signalled_ns, now);
+      return 0;
+    }
+    UniqueFd kept(fcntl(sync_file, F_DUPFD_CLOEXEC, 0));
+    epoll_event event{EPOLLIN, {.u64 = ++last_id_}};
+    if (!kept || epoll_ctl(fd(), EPOLL_CTL_ADD, kept.get(), &event) != 0) return -EAGAIN;
+    entries_.emplace(last_id_, Entry{&context, slice, std::move(kept)});
+    ++context.nr_fences;
+    return 0;
+  });
+}
+
+void Fences::serve() {
+  epoll_event buffer[GPURT_MAX_FENCES];
+  const int count = epoll_wait(fd(), buffer, std::size(buffer), 0);
+  for (const epoll_event& event : std::span(buffer, std::max(count, 0))) {
+    const auto entry = entries_.find(event.data.u64);
+    const u64 signalled_ns = signal_time_ns(entry->second.sync_file.get());
+    Host::apply(entry->second.context->vgpu->device, [&](u64 now) {
+      gpurt_context_signal(entry->second.context, &entry->second.slice, signalled_ns, now);
+      return 0;
+    });
+    forget(entry);
+  }
+}
+
+void Fences::drop(const Context& context) {
+  for (auto entry = entries_.begin(); context.nr_fences > 0;)
+    entry = entry->second.context == &context ? forget(entry) : std::next(entry);
+}
+
+// Closing is not enough: epoll watches the file for as long as the client has it open too.
+Fences::Entries::iterator Fences::forget(Entries::iterator entry) {
+  epoll_ctl(fd(), EPOLL_CTL_DEL, entry->second.sync_file.get(), nullptr);
+  --entry->second.context->nr_fences;
+  return entries_.erase(entry);
+}
+
+}  // namespace gpurt::daemon
