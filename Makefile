@@ -20,18 +20,22 @@ CUDA_HOME := $(call locate,cuda)
 CUDA_INCLUDE ?= $(patsubst %/cuda.h,%,$(firstword \
 	$(wildcard $(CUDA_HOME)/include/cuda.h $(CUDA_HOME)/targets/*/include/cuda.h)))
 NVCC ?= $(CUDA_HOME)/bin/nvcc
+NVCC_LINK = $(NVCC) $(addprefix -Xcompiler -fsanitize=,$(subst $(COMMA), ,$(SANITIZE)))
+COMMA := ,
 NVML_INCLUDE := $(call locate,nvml)
 # Naming the compiler's own directory would break its #include_next.
 CUDA_FLAGS = $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_INCLUDE) $(NVML_INCLUDE)))
 
 PYTHON ?= /usr/bin/python3
 
-CFLAGS ?= -O2 -g1
-CXXFLAGS ?= -O2 -g1
+CFLAGS ?= -O$(if $(SANITIZE),1,2) -g1
+CXXFLAGS ?= -O$(if $(SANITIZE),1,2) -g1
 # A warning of some newer compiler must not stop a user, so only WERROR=1 makes it an error.
 WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
-COMMON_FLAGS = $(WARNINGS) -fPIC -fvisibility=hidden -pthread -Iinclude -Ikmod -Ilibgpurt -I$(O)/gen \
-	$(CUDA_FLAGS) -DGPURT_VERSION='"$(VERSION)"'
+# GCC's checks mislead its own warnings, and TSan does not understand a fence.
+SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -w)
+COMMON_FLAGS = $(WARNINGS) $(SANITIZE_FLAGS) -fPIC -fvisibility=hidden -pthread \
+	-Iinclude -Ikmod -Ilibgpurt -I$(O)/gen $(CUDA_FLAGS) -DGPURT_VERSION='"$(VERSION)"'
 
 # $(call objects,PATTERN...): the objects of the sources that match.
 objects = $(patsubst %,$(O)/obj/%.o,$(wildcard $(1)))
@@ -53,7 +57,8 @@ step = @mkdir -p $(@D) && printf '  %-5s %s\n' '$(1)' '$(patsubst $(O)/%,%,$@)'
 # Recipes for a build.mk. Set LIBS for the target, and FLAGS for its objects.
 define link
 $(call step,LD)
-$(Q)$(CXX) $(LDFLAGS) -pthread -Wl,--gc-sections -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBS)
+$(Q)$(CXX) $(LDFLAGS) $(SANITIZE_FLAGS) -pthread -Wl,--gc-sections -o $@ \
+	$(filter %.o,$^) $(filter %.a,$^) $(LIBS)
 endef
 
 define archive
@@ -63,7 +68,7 @@ endef
 
 # Our libraries live in other people's processes, whose C++ runtime may be older than ours. What
 # they do not use of ours `link` drops, since it would ask for a newer glibc.
-CXX_RUNTIME := -static-libstdc++
+CXX_RUNTIME := $(if $(SANITIZE),,-static-libstdc++)
 SHARED = -shared -Wl,-soname,$(@F) -Wl,-z,defs -Wl,-z,nodelete -Wl,-Bsymbolic \
 	$(CXX_RUNTIME) -Wl,--exclude-libs,ALL
 

@@ -17,6 +17,6 @@ $(O)/obj/%.cu.o: %.cu
 
 define link_cuda_test
 $(call step,LD)
-$(Q)$(NVCC) -cudart shared -cudadevrt none --no-device-link -o $@ $(filter %.o,$^) $(filter %.a,$^) \
-	$(LIBS) -lcuda -lgtest_main -lgtest -lpthread
+$(Q)$(NVCC_LINK) -cudart shared -cudadevrt none --no-device-link -o $@ \
+	$(filter %.o,$^) $(filter %.a,$^) $(LIBS) -lcuda -lgtest_main -lgtest -lpthread
 endef

@@ -6,7 +6,7 @@ $(O)/bench/load: CUDART := shared
 $(O)/bench/load-static: CUDART := static
 $(O)/bench/load $(O)/bench/load-static: $(O)/obj/tools/bench/load.cu.o
 	$(call step,LD)
-	$(Q)$(NVCC) -cudart $(CUDART) -o $@ $<
+	$(Q)$(NVCC_LINK) -cudart $(CUDART) -o $@ $<
 
 # gpurt bench. As with the rest of the command, optimising would only slow the build.
 BENCH_OBJECTS := $(call unit,tools/bench,command.cpp)

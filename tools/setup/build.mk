@@ -25,7 +25,8 @@ setup:
 	$(Q)$(SETUP) $(PROFILES)
 
 # Guests boot one after another in one worker, and the other tests share both.
-check: private SELECTION := -n 2 --dist loadgroup
+WORKERS := -n 2 --dist loadgroup
+check: private SELECTION := $(WORKERS)
 check-gpu: private SELECTION := -m gpu
 check check-gpu:
 	$(Q)$(SETUP) check

@@ -11,4 +11,4 @@ $(O)/tests/cuda/marks: $(call objects,tests/cuda/submit/marks.cpp)
 $(O)/tests/cuda/tenant $(O)/tests/cuda/tenant-static: $(call objects,tests/cuda/submit/tenant.cpp)
 $(addprefix $(O)/tests/cuda/,marks tenant tenant-static): $(call objects,tests/cuda/submit/kernels.cu)
 	$(call step,LD)
-	$(Q)$(NVCC) -cudart $(CUDART) -o $@ $^
+	$(Q)$(NVCC_LINK) -cudart $(CUDART) -o $@ $^

@@ -9,6 +9,12 @@ EXEC_HEADERS := $(wildcard libgpurt/drivers/cpu/exec/*.h libgpurt/drivers/cpu/ex
 # written, and nothing reads errno or the exception flags, which would keep loops from vectorising.
 EXEC_FLAGS := -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-trapping-math
 
+# A race between the threads of a kernel is the program's own affair.
+ifeq ($(SANITIZE),thread)
+EXEC_RACY := $(call objects,libgpurt/drivers/cpu/exec/isa/*.cpp)
+$(EXEC_RACY): private CXXFLAGS += -fno-sanitize=thread
+endif
+
 # GCC finds this through -iquote; other tools read the header itself.
 EXEC_PRECOMPILED := drivers/cpu/exec/precompiled.h
 $(O)/obj/pch/$(EXEC_PRECOMPILED).gch: $(EXEC_HEADERS)
