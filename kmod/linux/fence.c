@@ -118,6 +118,18 @@ static int add_entry(struct gpurt_kcontext *ctx, struct fence_entry *entry)
 	return err;
 }
 
+/* As for any command, a file that is no context hears that first. */
+static int refuse_descriptor(struct gpurt_kcontext *ctx)
+{
+	struct gpurt_device *device = ctx->vgpu->core.device;
+	int err;
+
+	gpurt_kdevice_lock(device);
+	err = gpurt_kcontext_check(ctx) ?: -EINVAL;
+	gpurt_kdevice_unlock(device);
+	return err;
+}
+
 int gpurt_kfence_add(struct gpurt_kcontext *ctx, const struct gpurt_fence *arg)
 {
 	struct dma_fence *fence;
@@ -127,7 +139,7 @@ int gpurt_kfence_add(struct gpurt_kcontext *ctx, const struct gpurt_fence *arg)
 		return -EOPNOTSUPP;
 	fence = sync_file_get_fence(arg->fd);
 	if (!fence)
-		return -EINVAL;
+		return refuse_descriptor(ctx);
 	entry = kzalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
 	if (!entry) {
 		dma_fence_put(fence);

@@ -33,7 +33,7 @@ class File:
     def __init__(self, path, vgpu=None):
         self.socket = path and socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         if not path:
-            self.fd = os.open(f"/dev/gpurt/{vgpu or 'control'}", os.O_RDWR)
+            self.fd = open(f"/dev/gpurt/{vgpu or 'control'}", "r+b", buffering=0)
             return
         self.socket.settimeout(TIMEOUT_S)
         self.socket.connect(path)

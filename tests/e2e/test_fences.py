@@ -13,6 +13,7 @@ from harness import BUILD, USE_MODULE, eventually
 from tenants import Tenant, rates
 
 SECONDS = float(os.environ.get("GPURT_TEST_SECONDS", 1))
+JOB_US = 20_000  # long beside an emulated guest's delays
 
 pytestmark = pytest.mark.skipif(not (USE_MODULE and Path("/sys/devices/platform/vgem").exists()),
                                 reason="runs in the guest, which has vgem")
@@ -34,7 +35,7 @@ def test_shares_and_a_priority_hold(gpurt, arbiter):
         gpurt.start_daemon()
     gpurt("create", "a", "--share", 75)
     gpurt("create", "b", "--share", 25)
-    a, b = FenceTenant(gpurt, "a", 5000), FenceTenant(gpurt, "b", 5000)
+    a, b = FenceTenant(gpurt, "a", JOB_US), FenceTenant(gpurt, "b", JOB_US)
     for tenant in a, b:
         tenant.go().advance()
     first, second = rates(a, b, seconds=SECONDS)

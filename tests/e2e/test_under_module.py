@@ -35,7 +35,8 @@ def test_under_module(kernel, tmp_path):
     command = [ROOT / "tools/vm/run", "--kernel", kernel, *OPTIONS[kernel], "--",
                sys.executable, "-m", "pytest", "-rA", "--durations=10",
                *(ROOT / "tests/e2e" / test for test in TESTS[kernel])]
-    env = {**os.environ, "GPURT_TEST_MODULE": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    env = {**os.environ, "GPURT_TEST_MODULE": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+           "PATH": os.environ["PATH"] + ":/usr/sbin"}
     # The guest caches every file but those of its working directory, so that is not the project's.
     run = subprocess.run(command, cwd=tmp_path, env=env, stdin=subprocess.DEVNULL,
                          capture_output=True, text=True, timeout=900)

@@ -94,17 +94,21 @@ CASE(signalled_fence_is_charged_by_its_timestamp)
 		    counter("a", GPURT_COUNTER_OVERDUE));
 }
 
-CASE(fence_from_before_the_grant_is_charged_nothing)
+CASE(fence_from_before_the_grant_completes_at_once)
 {
 	struct vgem_job job = vgem_new_job(vgem_open());
 	struct gpurt_fence arg = { .position = LONG_US, .fd = vgem_start(&job) };
 	int fd = attach_new("a");
+	__u64 start, elapsed;
 
 	vgem_signal(&job);
+	start = now_ns();
 	ASSERT_EQ(0, submit(fd, LONG_US, 0));
 	ASSERT_EQ(0, call(fd, GPURT_IOC_FENCE, &arg));
+	elapsed = now_ns() - start;
 	EXPECT_EQ(GPURT_STATE_IDLE, first_context("a").state);
-	EXPECT_TRUE(!counter("a", GPURT_COUNTER_COMPUTE_NS) || counter("a", GPURT_COUNTER_OVERDUE));
+	/* The timer may have charged it between the two commands. */
+	EXPECT_GE(elapsed, counter("a", GPURT_COUNTER_COMPUTE_NS));
 }
 
 CASE(fence_that_never_signals_holds_up_nobody)
