@@ -14,6 +14,7 @@ BUILD = (ROOT / os.environ.get("O", "build")).resolve()
 TIMEOUT_S = 300
 # Set in a guest, where the tests may do as they like with gpurt.ko.
 USE_MODULE = "GPURT_TEST_MODULE" in os.environ
+IN_GUEST = os.path.exists("/run/gpurt.ko")
 
 
 def has_gpu():

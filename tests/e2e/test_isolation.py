@@ -230,6 +230,27 @@ def test_more_contexts_bring_no_more_memory(node):
     assert node.bob.call(charge_twice) == ["done", "ERANGE", "EDQUOT"]
 
 
+def test_his_contexts_are_limited_and_leave_room_for_hers(node):
+    def fill():
+        held = [node.join("his") for _ in range(256)]
+        os.write(writer, outcome(node.join, "his").encode())
+        while held:
+            signal.pause()
+
+    reader, writer = os.pipe()
+    pid = node.bob.fork(fill)
+    os.close(writer)
+    try:
+        assert os.read(reader, 64) == b"EUSERS"
+        assert "a user may have 256 processes" in node.bob.refusal_to_run()
+        assert node.alice.call(lambda: outcome(node.join, "hers")) == "done"
+    finally:
+        os.close(reader)
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+    eventually(lambda: not node.pids("his"))
+
+
 def test_her_memory_and_control_page_are_closed_to_him(node, as_bob):
     paths = []
     for pid in [node.victim_pid, *([node.root.daemon.pid] if node.socket else [])]:

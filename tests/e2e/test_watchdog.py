@@ -4,9 +4,10 @@
 import ctypes
 import signal
 import time
+from pathlib import Path
 
 import pytest
-from harness import eventually
+from harness import IN_GUEST, eventually
 from tenants import Tenant
 
 pytestmark = [pytest.mark.any_device, pytest.mark.parametrize("way", ["gate", "ioctl"])]
@@ -45,24 +46,36 @@ def test_hung_slice_is_reported_and_then_killed(gpurt, way):
 
 
 def stop(process):
+    """Like the others, returns the function that lets it go on."""
     process.send_signal(signal.SIGSTOP)
+    return lambda: process.send_signal(signal.SIGCONT)
+
+
+def freeze(process):
+    if not IN_GUEST:
+        pytest.skip("changes the system, so it runs in a guest")
+    cgroup = Path(f"/sys/fs/cgroup/cold-{process.pid}")
+    (cgroup / "inner").mkdir(parents=True)
+    (cgroup / "inner/cgroup.procs").write_text(str(process.pid))
+    (cgroup / "cgroup.freeze").write_text("1")
+    return lambda: (cgroup / "cgroup.freeze").write_text("0")
 
 
 def debug(process):
     """Attaches as a debugger does that holds a kernel, and leaves the threads running."""
     if ctypes.CDLL(None).ptrace(PTRACE_SEIZE, process.pid, None, None) != 0:
         pytest.skip("cannot trace a child here")
+    return lambda: None
 
 
-@pytest.mark.parametrize("hold", [stop, debug])
+@pytest.mark.parametrize("hold", [stop, debug, freeze])
 def test_held_process_is_spared_and_finishes(gpurt, way, hold):
     tenant, release = stuck_tenant(gpurt, way)
-    hold(tenant.process)
+    let_go = hold(tenant.process)
     gpurt("policy", "--param", "watchdog=100ms", "--param", "watchdog_kill=1")
     time.sleep(0.6)
     assert gpurt.vgpus()["stuck"]["hung"] == 0
     gpurt("policy", "--param", "watchdog=none")
     release()
-    if hold is stop:
-        tenant.process.send_signal(signal.SIGCONT)
+    let_go()
     tenant.finish()
