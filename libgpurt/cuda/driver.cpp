@@ -5,10 +5,6 @@
 
 #include <array>
 #include <atomic>
-#include <cstdio>
-#include <filesystem>
-#include <mutex>
-#include <set>
 
 // The table that the stubs jump through.
 extern "C" void* gpurt_targets[gpurt::kEntryCount];
@@ -66,25 +62,6 @@ extern "C" void* gpurt_bind(unsigned entry) {
   say(std::string(kEntries[entry].symbol) + " is not supported by the " + drivers::name(*kind) +
       " driver");
   return reinterpret_cast<void*>(&fail<CUDA_ERROR_NOT_SUPPORTED>);
-}
-
-// Statics here and elsewhere in libgpurt are never destroyed: programs call CUDA while they exit.
-const std::string& library_directory() {
-  static const auto* const directory = [] {
-    Dl_info self{};
-    dladdr(reinterpret_cast<void*>(&gpurt_bind), &self);
-    return new std::string(std::filesystem::canonical(self.dli_fname).parent_path());
-  }();
-  return *directory;
-}
-
-void say(std::string_view message) {
-  static std::mutex mutex;
-  static auto* const said = new std::set<std::string>;
-  const std::lock_guard lock(mutex);
-  if (const auto [text, fresh] = said->emplace(message); fresh) {
-    (void)std::fprintf(stderr, "gpurt: %s\n", text->c_str());
-  }
 }
 
 }  // namespace gpurt

@@ -8,9 +8,8 @@
 #include <cuda.h>
 
 #include <optional>
-#include <string>
-#include <string_view>
 
+#include "common/library.h"
 #include "drivers/select.h"
 #include "libcuda/real.h"
 
@@ -29,12 +28,6 @@ std::optional<drivers::Kind> driver_kind();
 
 // The driver's function for an entry, or null.
 void* driver_function(unsigned entry);
-
-// The directory that libgpurt lies in.
-const std::string& library_directory();
-
-// Writes "gpurt: MESSAGE" to stderr, once for each message.
-void say(std::string_view message);
 
 // A call that libgpurt made for its own purposes failed. The program's call fails the same way.
 struct CudaError {

@@ -1,18 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include "tenancy/tenancy.h"
 
+#include <pthread.h>
+
 #include <array>
 #include <cstring>
-#include <system_error>
-
-#include "arbiter/locate.h"
-#include "common/thread.h"
-#include "tenancy/join.h"
+#include <stdexcept>
 
 namespace gpurt {
 namespace {
 
-constexpr auto kReattachInterval = std::chrono::milliseconds(200);
 constexpr int kMaxDevices = 64;
 
 std::array<std::atomic<Tenancy*>, kMaxDevices> tenancies;
@@ -29,6 +26,18 @@ bool wants_gates(CUdevice device) {
   return supported;
 }
 
+gpurt_device_add identity_of(CUdevice device) {
+  gpurt_device_add identity{};
+  CUuuid uuid;
+  size_t memory_bytes;
+  check(real::cuDeviceGetUuid_v2(&uuid, device));
+  check(real::cuDeviceGetName(identity.name, sizeof identity.name - 1, device));
+  check(real::cuDeviceTotalMem_v2(&memory_bytes, device));
+  std::memcpy(identity.uuid, uuid.bytes, sizeof identity.uuid);
+  identity.memory_bytes = memory_bytes;
+  return identity;
+}
+
 }  // namespace
 
 Tenancy& Tenancy::of(CUdevice device) {
@@ -38,7 +47,7 @@ Tenancy& Tenancy::of(CUdevice device) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   if (!tenancies[device]) {
-    tenancies[device] = new Tenancy(device);
+    tenancies[device] = new Tenancy(identity_of(device), wants_gates(device));
     [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, forget_after_fork);
   }
   return *tenancies[device];
@@ -47,145 +56,8 @@ Tenancy& Tenancy::of(CUdevice device) {
 void Tenancy::forget_after_fork() {
   if (forked_.exchange(true)) return;
   for (const Tenancy* tenancy : tenancies) {
-    if (!tenancy) continue;
-    close(tenancy->fd_);
-    close(tenancy->page_.fd());
+    if (tenancy) tenancy->close_in_child();
   }
-}
-
-Tenancy::Tenancy(CUdevice device) : gated_(wants_gates(device)) {
-  CUuuid uuid;
-  size_t memory_bytes;
-  check(real::cuDeviceGetUuid_v2(&uuid, device));
-  check(real::cuDeviceGetName(identity_.name, sizeof identity_.name - 1, device));
-  check(real::cuDeviceTotalMem_v2(&memory_bytes, device));
-  std::memcpy(identity_.uuid, uuid.bytes, sizeof identity_.uuid);
-  identity_.memory_bytes = memory_bytes;
-
-  attach(/*may_start_daemon=*/true);
-  if (link_->mortal) start_background_thread("gpurt-watch", [this] { outlive_arbiter(); });
-}
-
-void Tenancy::attach(bool may_start_daemon) {
-  const auto found = may_start_daemon
-                         ? arbiter::find_or_start(library_directory() + "/../bin/gpurtd")
-                         : arbiter::find();
-  if (!found) throw std::runtime_error("there is no arbiter");
-  const std::string vgpu = resolve_vgpu(*found->control, identity_);
-
-  auto link = std::make_shared<Link>();
-  link->connection = arbiter::open_vgpu(found->address, vgpu);
-  link->mortal = found->address.kind == arbiter::Address::Kind::kDaemon;
-  gpurt_attach request{};
-  if (gated_) request = {.flags = GPURT_ATTACH_GATE, .control_fd = page_.fd(), .id = 0};
-  if (const int error = link->connection->call(GPURT_IOC_ATTACH, &request))
-    refuse_to_join(*found->control, vgpu, error);
-  for (const gpurt_engine_id engine : {GPURT_ENGINE_COMPUTE, GPURT_ENGINE_COPY}) {
-    for (uint32_t lane = 0; lane < GPURT_LANES; ++lane) {
-      link->origins[engine][lane] =
-          GPURT_MARK_DONE(shared(page_.engine(engine).lanes[lane].mark).load());
-    }
-  }
-
-  const std::lock_guard memory_lock(memory_mutex_);
-  {
-    const std::lock_guard lock(link_mutex_);
-    fd_ = link->connection->fd();
-    link_ = std::move(link);
-  }
-  account(std::exchange(charged_, 0), GPURT_MEMORY_FORCE);
-  // A kick may have gone to the old link meanwhile.
-  for (const gpurt_engine_id engine : {GPURT_ENGINE_COMPUTE, GPURT_ENGINE_COPY}) {
-    if (gated_) wake_arbiter(engine);
-  }
-}
-
-// Makes no driver call: behind a closed gate, any of them may block.
-void Tenancy::outlive_arbiter() {
-  for (;;) {
-    link()->connection->wait_until_gone();
-    say("the arbiter has gone; running unscheduled until it is back");
-    for (bool attached = false; !attached;) {
-      page_.open_all_gates();
-      std::this_thread::sleep_for(kReattachInterval);
-      try {
-        attach(/*may_start_daemon=*/false);
-        attached = true;
-      } catch (const std::exception&) {
-        // The next daemon is not there yet, or does not have our vGPU yet.
-      }
-    }
-  }
-}
-
-std::shared_ptr<Tenancy::Link> Tenancy::link() {
-  const std::lock_guard lock(link_mutex_);
-  return link_;
-}
-
-void Tenancy::wake_arbiter(gpurt_engine_id engine) {
-  // Sequentially consistent, like the store to `submitted` before it: either we see the flag, or
-  // the arbiter's second look sees our work.
-  if (!shared(page_.engine(engine).need_wakeup)) return;
-  gpurt_kick request{};
-  link()->connection->post(GPURT_IOC_KICK, &request);
-}
-
-void Tenancy::submit(gpurt_engine_id engine, uint32_t lane, uint32_t position) {
-  const auto current = link();
-  gpurt_submit request{};
-  request.engine = engine;
-  request.lane = lane;
-  request.position = position - current->origins[engine][lane];
-  const int error = current->connection->call(GPURT_IOC_SUBMIT, &request);
-  if (error == 0) {
-    shared(page_.engine(engine).slice_us) = request.slice_us;
-  } else if (error != ECONNRESET) {
-    throw std::system_error(error, std::generic_category(), "the arbiter refused a slice");
-  }
-}
-
-void Tenancy::complete(gpurt_engine_id engine, uint32_t lane, uint32_t position) {
-  const auto current = link();
-  gpurt_complete request{engine, lane, position - current->origins[engine][lane], 0};
-  current->connection->post(GPURT_IOC_COMPLETE, &request);
-}
-
-void Tenancy::mark_job(gpurt_job job) {
-  link()->connection->post(GPURT_IOC_JOB, &job);
-}
-
-// Needs memory_mutex_.
-bool Tenancy::account(int64_t bytes, uint32_t flags) {
-  gpurt_memory request{};
-  request.bytes = bytes;
-  request.flags = flags;
-  const int error = link()->connection->call(GPURT_IOC_MEMORY, &request);
-  if (error == 0) {
-    ledger_ = {request.used, request.max};
-  } else if (error == ECONNRESET && (bytes <= 0 || flags || ledger_.used + bytes <= ledger_.max)) {
-    ledger_.used += bytes;
-  } else {
-    return false;
-  }
-  charged_ += bytes;
-  return true;
-}
-
-bool Tenancy::charge(int64_t bytes) {
-  const std::lock_guard lock(memory_mutex_);
-  return account(bytes, 0);
-}
-
-void Tenancy::force_charge(int64_t bytes) {
-  const std::lock_guard lock(memory_mutex_);
-  account(bytes, GPURT_MEMORY_FORCE);
-}
-
-Tenancy::Ledger Tenancy::ledger() {
-  const std::lock_guard lock(memory_mutex_);
-  account(0, 0);
-  return ledger_;
 }
 
 }  // namespace gpurt
