@@ -13,6 +13,7 @@
 #include <stdexcept>
 
 #include "common/system.h"
+#include "drm/supported.h"
 
 namespace gpurt::drivers {
 namespace {
@@ -58,22 +59,40 @@ bool vendor_has_gpu() {
          !vendor_libraries(kVendorSoname).empty();
 }
 
+// Opening a render node would wake a GPU that sleeps.
+bool has_drm_gpu() {
+  namespace fs = std::filesystem;
+  std::error_code unused;
+  for (const fs::path& node : fs::directory_iterator("/dev/dri", unused)) {
+    const fs::path driver =
+        fs::read_symlink("/sys/class/drm" / node.filename() / "device/driver", unused).filename();
+    if (std::ranges::count(drm::kSupported, driver.native())) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 const char kFallbackNotice[] =
     "found no NVIDIA GPU, so using the CPU device (GPURT_DRIVER=cpu chooses it silently)";
 
 const char* name(Kind kind) {
-  return kind == Kind::kNvidia ? "nvidia" : "cpu";
+  return kind == Kind::kNvidia ? "nvidia" : kind == Kind::kCpu ? "cpu" : "drm";
+}
+
+Kind kind_of(std::string_view device_name) {
+  if (device_name.starts_with(drm::kNamePrefix)) return Kind::kDrm;
+  return device_name.starts_with("cpu") ? Kind::kCpu : Kind::kNvidia;
 }
 
 Choice choose() {
   const char* asked = std::getenv("GPURT_DRIVER");
   if (asked && *asked) {
-    for (const Kind kind : {Kind::kNvidia, Kind::kCpu}) {
+    for (const Kind kind : {Kind::kNvidia, Kind::kCpu, Kind::kDrm}) {
       if (std::string(asked) == name(kind)) return {kind, false};
     }
-    throw std::runtime_error(std::string("GPURT_DRIVER is '") + asked + "'; use nvidia or cpu");
+    throw std::runtime_error(std::string("GPURT_DRIVER is '") + asked +
+                             "'; use nvidia, cpu or drm");
   }
   if (vendor_has_gpu()) return {Kind::kNvidia, false};
   if (node_is_managed()) {
@@ -81,6 +100,12 @@ Choice choose() {
                              " but has no working GPU driver; run `gpurt doctor`");
   }
   return {Kind::kCpu, true};
+}
+
+Choice choose_any() {
+  const char* asked = std::getenv("GPURT_DRIVER");
+  if (!(asked && *asked) && has_drm_gpu() && !vendor_has_gpu()) return {Kind::kDrm, false};
+  return choose();
 }
 
 std::vector<std::string> vendor_libraries(const std::string& soname) {
@@ -92,6 +117,8 @@ std::vector<std::string> vendor_libraries(const std::string& soname) {
 }
 
 void* open(Kind kind, const std::string& lib_dir) {
+  if (kind == Kind::kDrm)
+    throw std::runtime_error("CUDA programs do not run on DRM devices; leave out --drm");
   std::string why = "the loader knows no libcuda.so.1 but gpurt's; install NVIDIA's driver";
   for (const std::string& path :
        kind == Kind::kCpu ? std::vector{lib_dir + kCpuLibrary} : vendor_libraries(kVendorSoname)) {

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: MIT
-// Which CUDA driver lies beneath libgpurt.
+// Which driver's devices are in use. Two are CUDA drivers that lie beneath libgpurt; the third
+// stands for the kernel's DRM drivers.
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace gpurt::drivers {
 
-enum class Kind { kNvidia, kCpu };
+enum class Kind { kNvidia, kCpu, kDrm };
 
 struct Choice {
   Kind kind;
@@ -17,6 +19,12 @@ struct Choice {
 // By GPURT_DRIVER, else nvidia where it has a GPU, else cpu. Initialises no driver. Throws
 // std::runtime_error for a bad value, and for no GPU on a node with a system configuration.
 Choice choose();
+
+// For what needs no CUDA: the same, but a supported DRM device goes before the CPU device.
+Choice choose_any();
+
+// The arbiter knows a device only by its UUID and its name.
+Kind kind_of(std::string_view device_name);
 
 const char* name(Kind kind);
 extern const char kFallbackNotice[];

@@ -17,8 +17,7 @@ std::optional<std::vector<std::string>> own_devices(drivers::Kind driver) try {
   std::vector<std::string> own;
   bool hides = false;
   for (const gpurt_device_get& device : arbiter::devices(*found->control)) {
-    const bool is_cpu = std::string_view(device.name).starts_with("cpu");
-    if (is_cpu != (driver == drivers::Kind::kCpu)) continue;
+    if (drivers::kind_of(device.name) != driver) continue;
     if (landing(*found->control, device.index))
       own.push_back(memory::uuid_text(device.uuid));
     else

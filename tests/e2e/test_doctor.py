@@ -47,8 +47,8 @@ def doctor_with_sys(gpurt, root, files):
 @pytest.mark.any_device
 def test_reports_every_topic(gpurt):
     found = findings(gpurt("doctor").stdout)
-    assert list(found) == ["install", "loader", "driver", "GPUs", "module", "Secure Boot", "daemon",
-                           "permissions"]
+    assert list(found) == ["install", "loader", "driver", "GPUs", "DRM", "module", "Secure Boot",
+                           "daemon", "permissions"]
     assert str(gpurt.socket) in found["daemon"][1]
     assert found["GPUs"][0] == found["permissions"][0] == "ok"
 

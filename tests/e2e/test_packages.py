@@ -30,7 +30,8 @@ def test_the_packages():
         assert (member.uid, member.gid) == (0, 0) and (member.issym() or not member.mode & 0o022)
     assert all(files[name].isdir() for name in files.keys() & sources.keys())
     assert {"usr/bin/gpurt", "usr/lib/systemd/system/gpurt.service", "usr/lib/pkgconfig/gpurt.pc",
-            "usr/lib/udev/rules.d/70-gpurt.rules", "usr/share/man/man1/gpurt.1.gz"} <= files.keys()
+            "usr/lib/udev/rules.d/70-gpurt.rules", "usr/share/man/man1/gpurt.1.gz",
+            "usr/lib/gpurt/lib/libgpurt-drm.so", "usr/lib/gpurt/libexec/gpurt-drm"} <= files.keys()
     assert all(name.startswith("usr/lib/gpurt/") for name in files if "libcuda" in name)
     # That file would make the node a managed one.
     assert "etc/gpurt/gpurt.toml" not in files

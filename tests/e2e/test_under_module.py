@@ -25,9 +25,10 @@ TESTS = {
         *EVERYWHERE,
         "test_survival.py::test_killed_holder_is_gone_though_its_child_lives",
         "test_fences.py",
+        "test_drm.py::TestDouble",
     ],
 }
-OPTIONS = {"6.1": [], "6.12": ["--module", "vgem"]}
+OPTIONS = {"6.1": [], "6.12": ["--module", "vgem", "--policy", ROOT / "tests/drm/fake_nouveau.c"]}
 
 
 @pytest.mark.parametrize("kernel", TESTS)

@@ -80,7 +80,7 @@ Daemon::Daemon(const std::string& directory, int64_t patience_ns)
 Testbed::Testbed(const Options& options)
     : options_(options),
       daemon_(private_daemon(scratch_.path, int64_t(options.timeout_ns))),
-      session_(Session::Probe::kIfMissing),
+      session_(Session::Probe::kIfMissing, drivers::choose()),
       device_(session_.select(options.device).front()),
       policies_(arbiter::policies(session_.control())) {
   session_.mention_fallback();

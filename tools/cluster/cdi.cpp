@@ -83,14 +83,18 @@ std::map<std::string, std::vector<Vgpu>> offered_names(const Session& session) {
   const auto on_cpu = [&](const Vgpu& vgpu) {
     return cpu_ordinal(session.devices().at(vgpu.device)).has_value();
   };
+  const auto runs_no_cuda = [&](const Vgpu& vgpu) {
+    return driver_of(session.devices().at(vgpu.device)) == drivers::Kind::kDrm;
+  };
   for (const Vgpu& vgpu : arbiter::vgpus(session.control())) {
-    if (vgpu.flags & GPURT_VGPU_TRANSIENT) continue;
+    if (vgpu.flags & GPURT_VGPU_TRANSIENT || runs_no_cuda(vgpu)) continue;
     const std::string name = vgpu.name;
     names[name] = {vgpu};
     if (!name.ends_with(formatted(".{}", vgpu.device))) continue;
 
     const std::string family = name.substr(0, name.rfind('.'));
     std::vector<Vgpu> members = find_family(session, family);
+    std::erase_if(members, runs_no_cuda);
     if (!std::ranges::all_of(members, on_cpu)) std::erase_if(members, on_cpu);
     if (!members.empty()) names[family] = members;
   }

@@ -66,6 +66,8 @@ Subcommand describe_run() {
                                  given().vgpus),
                      text_option("--submit", "gate|ioctl",
                                  "How work waits for its turn (default gate)", given().submit),
+                     flag("--drm", "Schedule its use of nouveau (OpenGL, Vulkan) and not of CUDA",
+                          given().drm),
                      device_option()}));
   subcommand.footer = "With settings, the command gets a vGPU of its own while it runs.";
   subcommand.command = &given().command;
@@ -79,7 +81,8 @@ Subcommand describe_doctor() {
   seconds.needs = "--verify";
   return describe(
       "doctor", doctor, "Check this machine, and say what to do",
-      {flag("--verify", "Also measure whether shares of 75/25 hold", given().verify), seconds});
+      {flag("--drm", "Check a nouveau card and not CUDA", given().drm),
+       flag("--verify", "Also measure whether shares of 75/25 hold", given().verify), seconds});
 }
 
 const Registration kRegistrations[] = {

@@ -21,6 +21,7 @@ struct Options {
   Settings settings;
   std::vector<std::string> params;
   std::vector<std::string> command;
+  bool drm = false;
   bool json = false;
   bool verify = false;
   uint64_t verify_s = 30;

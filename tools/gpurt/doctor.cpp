@@ -15,6 +15,8 @@
 #include "arbiter/socket.h"
 #include "commands.h"
 #include "common/system.h"
+#include "contest.h"
+#include "drm_trial.h"
 #include "layout.h"
 #include "loader.h"
 #include "probe.h"
@@ -66,6 +68,7 @@ class Examination {
     guarded("loader", &Examination::check_loader);
     guarded("driver", &Examination::check_driver);
     guarded("GPUs", &Examination::check_devices);
+    guarded("DRM", &Examination::check_drm);
     guarded("module", &Examination::check_module);
     guarded("Secure Boot", &Examination::check_secure_boot);
     guarded("daemon", &Examination::check_daemon);
@@ -74,6 +77,7 @@ class Examination {
 
   bool healthy() const { return healthy_; }
   bool on_gpu() const { return driver_ == drivers::Kind::kNvidia; }
+  bool on_drm() const { return driver_ == drivers::Kind::kDrm; }
 
  private:
   void guarded(const char* topic, void (Examination::*check)());
@@ -83,6 +87,7 @@ class Examination {
   void check_loader();
   void check_driver();
   void check_devices();
+  void check_drm();
   void check_module();
   void check_secure_boot();
   void check_daemon();
@@ -155,7 +160,7 @@ void Examination::check_driver() {
 
   drivers::Choice choice{};
   try {
-    choice = drivers::choose();
+    choice = drivers::choose_any();
   } catch (const std::runtime_error& error) {
     return report(Grade::kFault, error.what(), node_is_managed() ? remedy : "");
   }
@@ -163,6 +168,8 @@ void Examination::check_driver() {
     report(Grade::kGap, "cpu, because no NVIDIA GPU was found", remedy);
   else if (choice.kind == drivers::Kind::kCpu)
     report(Grade::kOk, "cpu, as GPURT_DRIVER asks");
+  else if (choice.kind == drivers::Kind::kDrm)
+    report(Grade::kOk, "drm, for programs under 'gpurt run --drm'");
   else if (libraries.empty())
     return report(Grade::kFault, "nvidia, as GPURT_DRIVER asks, but it is not installed", remedy);
   else
@@ -177,6 +184,14 @@ void Examination::check_devices() {
     report(Grade::kOk, formatted("{}, {}, {}", device.name, show_size(device.memory_bytes),
                                  uuid_text(device.uuid)));
   }
+}
+
+void Examination::check_drm() {
+  const std::string caveats =
+      "gpurt has not run on a nouveau card, only against a test double. CUDA programs do not run "
+      "on nouveau";
+  if (!on_drm()) return report(Grade::kOk, "not in use. " + caveats);
+  report(Grade::kGap, caveats, "To check it on your card: gpurt doctor --drm --verify.");
 }
 
 void Examination::check_module() {
@@ -278,6 +293,7 @@ void Examination::check_permissions() {
 }  // namespace
 
 int doctor(const Options& options) {
+  if (options.drm) setenv("GPURT_DRIVER", drivers::name(drivers::Kind::kDrm), 1);
   const Examination examination;
   if (!examination.healthy() && options.verify) fail("cannot verify shares until that is mended");
   if (!examination.healthy()) return EXIT_FAILURE;
@@ -285,13 +301,10 @@ int doctor(const Options& options) {
 
   print_line("");
   const double tolerance = examination.on_gpu() ? kGpuTolerance : kCpuTolerance;
-  const double miss = run_trial({75, 25}, options.verify_s);
-  const bool held = miss <= tolerance;
-  print_line(formatted("The shares {}: they were off by {:.1f} points, and {} are allowed.",
-                       held ? "held" : "did not hold", miss, tolerance));
-  if (held) return EXIT_SUCCESS;
-  print_line("See that the policy is fair, and that the device and the CPUs are otherwise idle.");
-  return EXIT_FAILURE;
+  const bool held = examination.on_drm()
+                        ? run_drm_trial(options.verify_s)
+                        : judge_shares(run_trial({75, 25}, options.verify_s), tolerance);
+  return held ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 }  // namespace gpurt::command

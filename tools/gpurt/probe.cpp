@@ -47,6 +47,11 @@ constexpr std::string_view kError = "gpurt-error ";
 constexpr std::string_view kDone = "gpurt-done";
 
 void report_devices(drivers::Kind kind) {
+  if (kind == drivers::Kind::kDrm) {
+    const std::string helper = installed("libexec/gpurt-drm");
+    const int error = execute({helper, "devices"});
+    fail("cannot run {}: {}; build gpurt with libdrm-dev installed", helper, std::strerror(error));
+  }
   unsetenv("CUDA_VISIBLE_DEVICES");
   const Driver driver(kind);
   int count = 0;

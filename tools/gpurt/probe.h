@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Asks a CUDA driver for its devices. That happens in a child, so that the command itself never
+// Asks a driver for its devices. That happens in a child, so that the command itself never
 // holds a GPU, and may go on to fork and exec.
 #pragma once
 

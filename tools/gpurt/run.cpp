@@ -28,6 +28,8 @@ constexpr int kExitNotFound = 127;
 // for the real name; no toolkit has this one.
 constexpr char kRuntimeAlias[] = "libgpurt-cudart.so";
 
+constexpr char kDrmLibrary[] = "libgpurt-drm.so";
+
 std::optional<std::string> variable(const char* name) {
   const char* value = std::getenv(name);
   return value && *value ? std::optional<std::string>(value) : std::nullopt;
@@ -49,6 +51,11 @@ std::string way_to_submit(const Options& options) {
 
 void check_offered(const Session& session, const Device& device) {
   if (session.offers(device)) return;
+  if (driver_of(device) == drivers::Kind::kDrm)
+    fail("device {} ({}) is a DRM device, which runs no CUDA; add --drm", device.index,
+         device.name);
+  if (session.driver().kind == drivers::Kind::kDrm)
+    fail("device {} ({}) is no DRM device; leave out --drm", device.index, device.name);
   if (driver_of(device) != session.driver().kind) {
     fail("device {} ({}) does not belong to the {} driver; set GPURT_DRIVER={}", device.index,
          device.name, drivers::name(session.driver().kind), drivers::name(driver_of(device)));
@@ -159,7 +166,14 @@ void point_loader_at_libgpurt(drivers::Kind driver) {
   const std::string lib = installed("lib");
   const std::string cpu_lib = installed("lib/cpu");
   std::vector<std::string> path = inherited_list("LD_LIBRARY_PATH", {lib, cpu_lib});
-  std::vector<std::string> preload = inherited_list("LD_PRELOAD", {kRuntimeAlias});
+  // The full path survives a script that resets LD_LIBRARY_PATH, but may not have a space.
+  const std::string drm = lib.find(' ') == lib.npos ? lib + '/' + kDrmLibrary : kDrmLibrary;
+  std::vector<std::string> preload = inherited_list("LD_PRELOAD", {kRuntimeAlias, drm});
+  if (driver == drivers::Kind::kDrm) {
+    if (!exists(lib + '/' + kDrmLibrary))
+      fail("{}/{} is missing; build gpurt with libdrm-dev installed", lib, kDrmLibrary);
+    preload.push_back(drm);
+  }
   if (driver == drivers::Kind::kCpu) {
     path.insert(path.begin(), cpu_lib);
     if (exists(cpu_lib + '/' + kRuntimeAlias)) preload.emplace_back(kRuntimeAlias);
@@ -167,6 +181,15 @@ void point_loader_at_libgpurt(drivers::Kind driver) {
   path.insert(path.begin(), lib);
   set_variable("LD_LIBRARY_PATH", join(path, ":"));
   set_variable("LD_PRELOAD", join(preload, ":"));
+}
+
+drivers::Choice driver_for(const Options& options) {
+  if (options.drm && options.submit == "gate")
+    fail<UsageError>("--drm cannot go with --submit gate: DRM programs always submit by ioctl");
+  if (options.drm) return {drivers::Kind::kDrm, false};
+  if (!variable("GPURT_DRIVER") && drivers::choose_any().kind == drivers::Kind::kDrm)
+    say("this machine's GPU is a DRM device, which is scheduled only with --drm");
+  return drivers::choose();
 }
 
 }  // namespace
@@ -181,7 +204,7 @@ int run(const Options& options) {
   set_variable("GPURT_SUBMIT", way_to_submit(options));
   check_libraries();
 
-  const Session session(Session::Probe::kIfMissing);
+  const Session session(Session::Probe::kIfMissing, driver_for(options));
   session.mention_fallback();
   place(session, options);
   set_variable("GPURT_DRIVER", drivers::name(session.driver().kind));

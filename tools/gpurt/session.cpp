@@ -49,7 +49,7 @@ std::optional<uint64_t> cpu_ordinal(const Device& device) {
 }
 
 drivers::Kind driver_of(const Device& device) {
-  return cpu_ordinal(device) ? drivers::Kind::kCpu : drivers::Kind::kNvidia;
+  return drivers::kind_of(device.name);
 }
 
 std::string describe(const arbiter::Address& address) {
@@ -64,8 +64,8 @@ bool may_administer(arbiter::Connection& control) {
   return control.call(GPURT_IOC_DEVICE_SET, &nothing) != EPERM;
 }
 
-Session::Session(Probe probe)
-    : driver_(drivers::choose()),
+Session::Session(Probe probe, drivers::Choice driver)
+    : driver_(driver),
       arbiter_(arbiter::find_or_start(installed("bin/gpurtd"))),
       devices_(arbiter::devices(control())) {
   if (probe == Probe::kAlways || !knows_all_devices()) register_devices();

@@ -31,7 +31,8 @@ class Session {
   // Initialising a GPU's driver takes up to a second, so most subcommands trust the arbiter's list.
   enum class Probe { kIfMissing, kAlways };
 
-  explicit Session(Probe probe);
+  // What runs CUDA programs passes drivers::choose().
+  explicit Session(Probe probe, drivers::Choice driver = drivers::choose_any());
 
   const drivers::Choice& driver() const { return driver_; }
   const arbiter::Address& address() const { return arbiter_.address; }
