@@ -4,12 +4,8 @@
 #include <drm.h>
 #include <fcntl.h>
 #include <linux/dma-buf.h>
-#include <linux/sync_file.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-
-#include <algorithm>
-#include <vector>
 
 #include "arbiter/error.h"
 
@@ -35,17 +31,6 @@ UniqueFd export_buffer(int fd, uint32_t handle) {
 
 void await_fence(int sync_file) {
   await_event(sync_file, POLLIN);
-}
-
-std::optional<Clock::time_point> signalled_at(int sync_file) {
-  sync_file_info info{};
-  if (succeeds(sync_file, SYNC_IOC_FILE_INFO, &info) && info.status == 0) return std::nullopt;
-
-  std::vector<sync_fence_info> fences(info.num_fences);
-  info.sync_fence_info = reinterpret_cast<uintptr_t>(fences.data());
-  if (fences.empty() || !succeeds(sync_file, SYNC_IOC_FILE_INFO, &info)) return Clock::now();
-  const auto last = std::ranges::max_element(fences, {}, &sync_fence_info::timestamp_ns);
-  return Clock::time_point(std::chrono::nanoseconds(last->timestamp_ns));
 }
 
 void await_sync_objects(int fd, std::span<const uint32_t> handles,

@@ -7,19 +7,15 @@
 
 #include <chrono>
 #include <cstdint>
-#include <optional>
 #include <span>
 
 #include "common/unique_fd.h"
 
 namespace gpurt::drm {
 
-using Clock = std::chrono::steady_clock;  // CLOCK_MONOTONIC, as in a fence's timestamp
+using Clock = std::chrono::steady_clock;
 
 void await_fence(int sync_file);
-
-// When it signalled, or nothing if it has not.
-std::optional<Clock::time_point> signalled_at(int sync_file);
 
 // A point of zero stands for a binary object's fence.
 void await_sync_objects(int fd, std::span<const uint32_t> handles,

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "common/library.h"
+#include "common/sync_file.h"
 
 namespace gpurt::drm {
 namespace {

@@ -72,7 +72,7 @@ void Attachment::outlive_arbiter() {
         attach(/*may_start_daemon=*/false);
         attached = true;
       } catch (const std::exception&) {
-        // The next daemon is not there yet, or does not have our vGPU yet.
+        continue;  // the next daemon is not there yet, or does not have our vGPU yet
       }
     }
   }

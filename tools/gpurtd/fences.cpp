@@ -2,14 +2,13 @@
 #include "fences.h"
 
 #include <fcntl.h>
-#include <linux/sync_file.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <span>
 
+#include "common/sync_file.h"
 #include "system_call.h"
 
 namespace gpurt::daemon {
@@ -22,16 +21,9 @@ bool is_sync_file(int fd) {
          "anon_inode:sync_file";
 }
 
-// When the last of its fences signalled, with an error or without; GPURT_NEVER if one has not yet.
 u64 signal_time_ns(int sync_file) {
-  sync_file_info whole{};
-  if (ioctl(sync_file, SYNC_IOC_FILE_INFO, &whole) != 0) return now_ns();
-  if (whole.status == 0) return GPURT_NEVER;
-
-  std::vector<sync_fence_info> parts(whole.num_fences);
-  whole.sync_fence_info = reinterpret_cast<uintptr_t>(parts.data());
-  if (parts.empty() || ioctl(sync_file, SYNC_IOC_FILE_INFO, &whole) != 0) return now_ns();
-  return std::ranges::max(parts, {}, &sync_fence_info::timestamp_ns).timestamp_ns;
+  const auto time = signalled_at(sync_file);
+  return time ? time->time_since_epoch() / std::chrono::nanoseconds(1) : GPURT_NEVER;
 }
 
 }  // namespace
