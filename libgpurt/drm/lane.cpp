@@ -35,7 +35,7 @@ int Lane::run(const Job& job) {
   const Clock::time_point started = Clock::now();
   const int error = job.start();
   if (UniqueFd fence = error ? UniqueFd() : job.fence())
-    flights_.push_back({std::move(fence), started, &estimate});
+    flights_.push_back({std::move(fence), started, Clock::now(), &estimate});
   else if (!error)
     say("cannot get a job's fence, so its time is not charged; see `ulimit -n`, and use Linux "
         "6.0+");
@@ -47,9 +47,11 @@ int Lane::run(const Job& job) {
 void Lane::learn() {
   while (!flights_.empty()) {
     const Flight& oldest = flights_.front();
-    const std::optional<Clock::time_point> end = signalled_at(oldest.fence.get());
+    std::optional<Clock::time_point> end = signalled_at(oldest.fence.get());
     if (!end) return;
     // For a job that was over before we asked, the kernel gives a stub that signalled long ago.
+    // It need not have been short: this thread may have stalled.
+    if (*end < oldest.started) end = oldest.asked;
     const std::chrono::nanoseconds time = *end - std::max(oldest.started, last_end_);
     oldest.estimate->add_sample(std::max<int64_t>(time.count(), 0));
     last_end_ = std::max(last_end_, *end);

@@ -33,6 +33,7 @@ class Lane {
   struct Flight {
     UniqueFd fence;
     Clock::time_point started;
+    Clock::time_point asked;  // for its fence
     Estimate* estimate;
   };
 
