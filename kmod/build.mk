@@ -2,15 +2,16 @@
 #
 #   make module [KDIR=HEADERS] [MODULE_DIR=DIR]   builds DIR/gpurt.ko
 #   make module POLICY=FILE.c...                  and beside it FILE.ko, a policy
+#   make module CLIENT=FILE.c...                  likewise, a module that submits GPU jobs
 #   make lint-kmod                                checkpatch, sparse and W=1
 #
-# tools/vm/run uses this file without the top Makefile.
+# It works without the top Makefile, for tools/vm/run and among the installed sources.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MODULE_DIR ?= $(O)/kmod/$(shell uname -r)
 
-MODULE_SOURCES := kmod/Kbuild include/uapi/gpurt.h include/gpurt/policy.h \
-	$(addprefix include/gpurt/policy/,env.h module.h types.h) \
+MODULE_SOURCES := kmod/Kbuild $(wildcard include/uapi/*.h) include/gpurt/kjob.h \
+	include/gpurt/policy.h $(addprefix include/gpurt/policy/,env.h module.h types.h) \
 	$(wildcard $(addprefix kmod/,core/*.[ch] policy/*.[ch] linux/*.[ch]))
 
 # Before 6.13 Kbuild writes beside a module's sources, so it is given a tree of links to them.
@@ -24,26 +25,27 @@ $(MODULE_DIR)/gpurt.ko: $(MODULE_SOURCES) $(wildcard $(KDIR)/Module.symvers)
 		CONFIG_DEBUG_INFO_BTF_MODULES= $(KBUILD_FLAGS) modules
 	$(Q)cp $(@D)/kmod/gpurt.ko $@
 
-# Policies from outside the tree, all in one run of Kbuild, which knows what has changed.
-POLICY_NAMES = $(basename $(notdir $(POLICY)))
-POLICY_DIR = $(abspath $(MODULE_DIR))/policies
+# Modules from outside the tree, all in one run of Kbuild, which knows what has changed.
+EXTRA_SOURCES = $(strip $(POLICY) $(CLIENT))
+EXTRA_NAMES = $(basename $(notdir $(EXTRA_SOURCES)))
+EXTRA_DIR = $(abspath $(MODULE_DIR))/extra
 
-policy-modules: $(MODULE_DIR)/gpurt.ko $(POLICY)
+extra-modules: $(MODULE_DIR)/gpurt.ko $(EXTRA_SOURCES)
 	$(call step,KMOD)
-	$(Q)mkdir -p $(POLICY_DIR) && for file in $(POLICY); do \
-		cmp -s $$file $(POLICY_DIR)/$${file##*/} || cp $$file $(POLICY_DIR) || exit; done
-	$(Q)printf '%s\n' 'obj-m := $(POLICY_NAMES:=.o)' 'ccflags-y := -I$$(src)/../include' \
-		>$(POLICY_DIR)/Kbuild
-	$(Q)$(MAKE) $(if $(V),,-s) -C $(KDIR) M=$(POLICY_DIR) CONFIG_DEBUG_INFO_BTF_MODULES= \
+	$(Q)mkdir -p $(EXTRA_DIR) && for file in $(EXTRA_SOURCES); do \
+		cmp -s $$file $(EXTRA_DIR)/$${file##*/} || cp $$file $(EXTRA_DIR) || exit; done
+	$(Q)printf '%s\n' 'obj-m := $(EXTRA_NAMES:=.o)' 'ccflags-y := -I$$(src)/../include' \
+		>$(EXTRA_DIR)/Kbuild
+	$(Q)$(MAKE) $(if $(V),,-s) -C $(KDIR) M=$(EXTRA_DIR) CONFIG_DEBUG_INFO_BTF_MODULES= \
 		KBUILD_EXTRA_SYMBOLS=$(abspath $(MODULE_DIR))/kmod/Module.symvers $(KBUILD_FLAGS) modules
-	$(Q)cp $(POLICY_NAMES:%=$(POLICY_DIR)/%.ko) $(MODULE_DIR)
+	$(Q)cp $(EXTRA_NAMES:%=$(EXTRA_DIR)/%.ko) $(MODULE_DIR)
 
 # Variables such as O and CC mean something else to the kernel's makefiles.
-$(MODULE_DIR)/gpurt.ko policy-modules: MAKEOVERRIDES :=
+$(MODULE_DIR)/gpurt.ko extra-modules: MAKEOVERRIDES :=
 
-.PHONY: module policy-modules no-module lint-kmod lint-checkpatch lint-sparse
+.PHONY: module extra-modules no-module lint-kmod lint-checkpatch lint-sparse
 lint-kmod: lint-checkpatch lint-sparse
-module: $(MODULE_DIR)/gpurt.ko $(if $(POLICY),policy-modules)
+module: $(MODULE_DIR)/gpurt.ko $(if $(EXTRA_SOURCES),extra-modules)
 
 no-module:
 	@echo 'Not building gpurt.ko: no kernel headers at $(KDIR). gpurtd needs none.'
@@ -53,16 +55,18 @@ PRODUCTS += $(if $(wildcard $(KDIR)/Makefile),module,no-module)
 CHECKPATCH = "$$(O='$(O)' tools/vm/run --print source)/checkpatch.pl" \
 	--no-tree --strict --terse --show-types --no-summary --file
 EXAMPLE_POLICY := tools/examples/policy/llf.c
+EXAMPLE_CLIENT := tools/examples/aes/gpurt_aes.c
 TRACE_HEADER := kmod/linux/gpurt_trace.h
 
 # The kernel's customary layout of trace events breaks two of its own rules.
 lint-checkpatch:
 	$(Q)$(CHECKPATCH) $(filter-out $(TRACE_HEADER),$(filter %.c %.h,$(MODULE_SOURCES))) \
-		$(wildcard tests/kselftest/*.[ch] tests/kselftest/*/*.c) $(EXAMPLE_POLICY)
+		$(wildcard tests/kselftest/*.[ch] tests/kselftest/*/*.c) $(EXAMPLE_POLICY) $(EXAMPLE_CLIENT)
 	$(Q)$(CHECKPATCH) --ignore PARENTHESIS_ALIGNMENT,OPEN_ENDED_LINE $(TRACE_HEADER)
 
 lint-sparse:
 	$(Q)rm -rf $(O)/kmod/lint
 	$(Q)headers=$$(O='$(O)' tools/vm/run --print headers) && \
 		$(MAKE) --no-print-directory module KDIR=$$headers MODULE_DIR=$(O)/kmod/lint \
-		POLICY=$(EXAMPLE_POLICY) KBUILD_FLAGS='W=1 C=1 KCFLAGS=-Werror CF=-Wsparse-error'
+		POLICY=$(EXAMPLE_POLICY) CLIENT=$(EXAMPLE_CLIENT) \
+		KBUILD_FLAGS='W=1 C=1 KCFLAGS=-Werror CF=-Wsparse-error'

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * /dev/gpurt/NAME: each open file can become one context.
+ * /dev/gpurt/NAME: each open file can become one context, or the vGPU's executor.
  *
  * A forked child shares its parent's file, so release comes too late to notice the parent's
  * death. A context therefore also listens on the queue that wakes its process's pidfds.
@@ -81,6 +81,7 @@ static void end_context(struct gpurt_kcontext *ctx)
 	u64 now;
 
 	mutex_lock(&gpurt_lock);
+	gpurt_executor_stop(ctx->executor, -EPIPE);
 	if (!ctx->live) {
 		mutex_unlock(&gpurt_lock);
 		return;
@@ -122,6 +123,23 @@ static int pid_woken(struct wait_queue_entry *wait, unsigned int mode, int flags
 	return 0;
 }
 
+/* [A] Whether the file can still become a process's, as an errno. */
+int gpurt_kcontext_check_unclaimed(const struct gpurt_kcontext *ctx)
+{
+	lockdep_assert_held(&gpurt_lock);
+
+	if (ctx->vgpu->removed)
+		return -ENODEV;
+	return ctx->pid ? -EISCONN : 0;
+}
+
+/* [A] Makes it the calling process's. What it has become ends when that exits. */
+void gpurt_kcontext_claim(struct gpurt_kcontext *ctx)
+{
+	ctx->pid = get_pid(task_tgid(current));
+	add_wait_queue(&ctx->pid->wait_pidfd, &ctx->exit_wait);
+}
+
 /* Takes over @page if it succeeds. */
 static int start_context(struct gpurt_kcontext *ctx, struct gpurt_attach *arg,
 			 const struct gpurt_page *page)
@@ -130,20 +148,14 @@ static int start_context(struct gpurt_kcontext *ctx, struct gpurt_attach *arg,
 	u64 now;
 	int err;
 
-	lockdep_assert_held(&gpurt_lock);
-
-	if (ctx->vgpu->removed)
-		return -ENODEV;
-	if (ctx->pid)
-		return -EISCONN;
 	gpurt_describe_caller(&caller);
-	err = gpurt_context_init(&ctx->core, &ctx->vgpu->core, arg, &caller);
+	err = gpurt_kcontext_check_unclaimed(ctx) ?:
+	      gpurt_context_init(&ctx->core, &ctx->vgpu->core, arg, &caller);
 	if (err)
 		return err;
 
 	ctx->page = *page;
-	ctx->pid = get_pid(task_tgid(current));
-	add_wait_queue(&ctx->pid->wait_pidfd, &ctx->exit_wait);
+	gpurt_kcontext_claim(ctx);
 
 	now = gpurt_kdevice_lock(device_of(ctx));
 	gpurt_context_add(&ctx->core, page->control, now);
@@ -295,6 +307,11 @@ static const struct gpurt_command commands[] = {
 	{ GPURT_IOC_MEMORY,	ioctl_memory },
 	{ GPURT_IOC_ATTACH,	ioctl_attach },
 	{ GPURT_IOC_INFO,	gpurt_ioctl_info },
+
+	{ GPURT_IOC_EXECUTOR_TAKE,	gpurt_ioctl_executor_take },
+	{ GPURT_IOC_EXECUTOR_FINISH,	gpurt_ioctl_executor_finish },
+	{ GPURT_IOC_EXECUTOR_START,	gpurt_ioctl_executor_start,
+	  GPURT_COMMAND_LOCKED | GPURT_COMMAND_ADMIN },
 	{}
 };
 
@@ -362,6 +379,7 @@ static int context_release(struct inode *inode, struct file *file)
 		put_pid(ctx->pid);
 	}
 	cancel_work_sync(&ctx->fence_work);
+	gpurt_executor_put(ctx->executor);
 	put_device(&ctx->vgpu->dev);
 	kfree(ctx);
 	return 0;
@@ -373,5 +391,6 @@ const struct file_operations gpurt_context_fops = {
 	.release	= context_release,
 	.unlocked_ioctl	= context_ioctl,
 	.compat_ioctl	= compat_ptr_ioctl,
+	.mmap		= gpurt_executor_mmap,
 	.show_fdinfo	= context_show_fdinfo,
 };

@@ -22,6 +22,8 @@
 #include <linux/wait.h>
 #include <linux/workqueue.h>
 
+#include <uapi/gpurt_executor.h>
+
 #include "core/core.h"
 #include "core/trace.h"
 
@@ -64,6 +66,7 @@ struct gpurt_kcontrol {
  * @minor: its node's number
  * @node: [A] its node
  * @keeper: [A] the file that created it, while that is open and the vGPU is transient
+ * @executor: [A] what runs the jobs of other modules on it, or NULL
  * @removed: [A+D] only open files still refer to it
  */
 struct gpurt_kvgpu {
@@ -72,6 +75,7 @@ struct gpurt_kvgpu {
 	u32 minor;
 	struct device *node;
 	struct file *keeper;
+	struct gpurt_executor *executor;
 	bool removed;
 };
 
@@ -92,7 +96,8 @@ struct gpurt_page {
  * @core: the core's part, valid while @live
  * @vgpu: the vGPU
  * @live: [A+D] it is attached and has not ended
- * @pid: [A] its process; set once, by GPURT_IOC_ATTACH
+ * @pid: [A] its process; set once, by GPURT_IOC_ATTACH or GPURT_IOC_EXECUTOR_START
+ * @executor: [A] what the latter has made it instead of a context, or NULL
  * @page: its control page, valid while @live
  * @sleepers: threads in GPURT_IOC_SUBMIT
  * @exit_wait: on the wait queue of @pid
@@ -106,6 +111,7 @@ struct gpurt_kcontext {
 	struct gpurt_kvgpu *vgpu;
 	bool live;
 	struct pid *pid;
+	struct gpurt_executor *executor;
 	struct gpurt_page page;
 	wait_queue_head_t sleepers;
 	struct wait_queue_entry exit_wait;
@@ -145,6 +151,9 @@ union gpurt_arg {
 	struct gpurt_fence fence;
 	struct gpurt_memory memory;
 	struct gpurt_job job;
+	struct gpurt_executor_start executor_start;
+	struct gpurt_executor_take executor_take;
+	struct gpurt_executor_finish executor_finish;
 };
 
 /**
@@ -201,6 +210,8 @@ struct gpurt_kvgpu *gpurt_node_open(struct file *file);
 /* context.c */
 extern const struct file_operations gpurt_context_fops;
 int gpurt_kcontext_check(const struct gpurt_kcontext *ctx);
+int gpurt_kcontext_check_unclaimed(const struct gpurt_kcontext *ctx);
+void gpurt_kcontext_claim(struct gpurt_kcontext *ctx);
 void gpurt_kcontext_notify(struct gpurt_context *ctx, enum gpurt_engine_id engine,
 			   enum gpurt_event event);
 
@@ -214,6 +225,18 @@ void gpurt_describe_caller(struct gpurt_caller *caller);
 u32 gpurt_task_priority(struct gpurt_context *ctx);
 bool gpurt_task_stopped(struct gpurt_context *ctx);
 void gpurt_task_kill(struct gpurt_context *ctx);
+
+/* executor.c. Starting and stopping need [A]. */
+int gpurt_ioctl_executor_start(struct file *file, union gpurt_arg *arg);
+int gpurt_ioctl_executor_take(struct file *file, union gpurt_arg *arg);
+int gpurt_ioctl_executor_finish(struct file *file, union gpurt_arg *arg);
+int gpurt_executor_mmap(struct file *file, struct vm_area_struct *vma);
+void gpurt_executor_stop(struct gpurt_executor *executor, int err);
+void gpurt_executor_put(struct gpurt_executor *executor);
+
+/* kjob.c */
+int gpurt_kjobs_init(void);
+void gpurt_kjobs_exit(void);
 
 /* policy.c. [D] */
 void gpurt_kpolicy_failed(struct gpurt_device *device, const char *why);

@@ -30,9 +30,12 @@ static int __init gpurt_init(void)
 	gpurt_workqueue = alloc_workqueue("gpurt", WQ_UNBOUND | WQ_HIGHPRI, 0);
 	if (!gpurt_workqueue)
 		return -ENOMEM;
-	err = gpurt_sysfs_init();
+	err = gpurt_kjobs_init();
 	if (err)
 		goto destroy_queue;
+	err = gpurt_sysfs_init();
+	if (err)
+		goto exit_kjobs;
 	err = gpurt_nodes_init();
 	if (err)
 		goto exit_sysfs;
@@ -40,6 +43,8 @@ static int __init gpurt_init(void)
 
 exit_sysfs:
 	gpurt_sysfs_exit();
+exit_kjobs:
+	gpurt_kjobs_exit();
 destroy_queue:
 	destroy_workqueue(gpurt_workqueue);
 	return err;
@@ -61,6 +66,7 @@ static void __exit gpurt_exit(void)
 
 	gpurt_nodes_exit();
 	gpurt_sysfs_exit();
+	gpurt_kjobs_exit();
 	destroy_workqueue(gpurt_workqueue);
 }
 

@@ -87,6 +87,7 @@ int gpurt_kvgpu_remove(struct gpurt_kvgpu *vgpu)
 	if (err)
 		return err;
 
+	gpurt_executor_stop(vgpu->executor, -ENODEV);
 	gpurt_kvgpu_unpublish(vgpu);
 	put_device(&vgpu->dev);
 	return 0;

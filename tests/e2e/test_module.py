@@ -17,7 +17,8 @@ pytestmark = pytest.mark.guest
 
 VM = ROOT / "tools/vm/run"
 KSELFTESTS = ROOT / "tests/kselftest"
-POLICIES = ["--policy", ROOT / "tools/examples/policy/llf.c", "--policy", KSELFTESTS / "rogue/rogue.c"]
+MODULES = ["--policy", ROOT / "tools/examples/policy/llf.c", "--policy", KSELFTESTS / "rogue/rogue.c",
+           "--client", KSELFTESTS / "client/client.c"]
 TIMEOUT_S = 900  # the first run also unpacks a kernel and builds the module
 
 CASES = [
@@ -56,7 +57,7 @@ def guest(request):
     script = 'uname -rv; for program; do echo "== ${program##*/}"; "$program" 2>&1; done'
     script += WORKBENCH if request.param == "6.1" else "; true"
     env = {name: value for name, value in os.environ.items() if name != "GPURT_SOCKET"}
-    run = vm("--kernel", request.param, *POLICIES, "--module", "vgem",
+    run = vm("--kernel", request.param, *MODULES, "--module", "vgem",
              "--", "sh", "-c", script, "sh", *programs,
              env={**env, "BUILD": str(BUILD), "GPURT_DRIVER": "cpu"})
     if f"apt offers no Linux {request.param}" in run.stderr:

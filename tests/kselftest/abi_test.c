@@ -2,6 +2,8 @@
 /* The rules that hold for every command. */
 #include <sched.h>
 
+#include <uapi/gpurt_executor.h>
+
 #include "case.h"
 
 static const unsigned int queries[] = {
@@ -17,6 +19,10 @@ static const unsigned int changes[] = {
 static const unsigned int context_commands[] = {
 	GPURT_IOC_ATTACH, GPURT_IOC_KICK, GPURT_IOC_SUBMIT, GPURT_IOC_COMPLETE, GPURT_IOC_MEMORY,
 	GPURT_IOC_JOB, GPURT_IOC_FENCE, 0
+};
+
+static const unsigned int executor_commands[] = {
+	GPURT_IOC_EXECUTOR_START, GPURT_IOC_EXECUTOR_TAKE, GPURT_IOC_EXECUTOR_FINISH, 0
 };
 
 static const unsigned int anywhere[] = { GPURT_IOC_INFO, 0 };
@@ -68,7 +74,8 @@ CASE(info_on_any_node)
 	ASSERT_EQ(0, call(open_vgpu("default.0"), GPURT_IOC_INFO, &second));
 	EXPECT_EQ(GPURT_ABI_VERSION, first.abi_version);
 	EXPECT_EQ(GPURT_FEATURE_GATE | GPURT_FEATURE_SUBMIT | GPURT_FEATURE_MEMORY |
-		  GPURT_FEATURE_JOBS | GPURT_FEATURE_TRACE | GPURT_FEATURE_FENCE, first.features);
+		  GPURT_FEATURE_JOBS | GPURT_FEATURE_TRACE | GPURT_FEATURE_FENCE |
+		  GPURT_FEATURE_EXECUTOR, first.features);
 	EXPECT_EQ(0, memcmp(&first, &second, sizeof(first)));
 }
 
@@ -81,6 +88,7 @@ CASE(unknown_or_misdirected_commands)
 
 	expect_all(_metadata, ENOTTY, control, unknown);
 	expect_all(_metadata, ENOTTY, control, context_commands);
+	expect_all(_metadata, ENOTTY, control, executor_commands);
 	expect_all(_metadata, ENOTTY, fd, unknown);
 	expect_all(_metadata, ENOTTY, fd, queries);
 	expect_all(_metadata, ENOTTY, fd, changes);
@@ -92,6 +100,7 @@ CASE(bad_size_type_or_address)
 	expect_framing(_metadata, control, queries);
 	expect_framing(_metadata, control, changes);
 	expect_framing(_metadata, attach("default.0"), context_commands);
+	expect_framing(_metadata, open_vgpu("default.0"), executor_commands);
 }
 
 CASE(longer_argument_with_zero_excess)

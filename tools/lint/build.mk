@@ -8,8 +8,10 @@
 ONLY ?= .ci include libgpurt tools tests
 LINTERS := $(addprefix lint-,format shell python tidy)
 
+KERNEL_STYLE := include/uapi/% include/gpurt/kjob.h include/gpurt/policy% tests/kselftest/%
+
 # $(call lint_files,PATTERN...): the files that match, except those in the kernel's style.
-lint_files = $(filter-out include/uapi/% include/gpurt/policy% tests/kselftest/%,$(filter $(1),$(LINT_FILES)))
+lint_files = $(filter-out $(KERNEL_STYLE),$(filter $(1),$(LINT_FILES)))
 LINT_FILES = $(sort $(shell find $(ONLY) -name __pycache__ -prune -o -type f -print))
 
 # $(call scripts,INTERPRETER): the files whose first line names it.

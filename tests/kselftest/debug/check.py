@@ -11,7 +11,8 @@ from harness import BUILD, ROOT
 VM = [ROOT / "tools/vm/run", "--kernel", "debug"]
 SOURCES = ROOT / "tests/kselftest"
 PROGRAMS = BUILD / "tests/kselftest"
-POLICIES = ["--policy", ROOT / "tools/examples/policy/llf.c", "--policy", SOURCES / "rogue/rogue.c"]
+MODULES = ["--policy", ROOT / "tools/examples/policy/llf.c", "--policy", SOURCES / "rogue/rogue.c",
+           "--client", SOURCES / "client/client.c"]
 
 
 def in_guest(*command, options=()):
@@ -40,7 +41,7 @@ def test_detector_fires(fault, report):
 def test_kselftests():
     programs = [PROGRAMS / source.stem for source in sorted(SOURCES.glob("*_test.c"))]
     script = 'status=0; for program; do "$program" || status=1; done; exit $status'
-    in_guest("sh", "-c", script, "sh", *programs, options=[*POLICIES, "--module", "vgem"])
+    in_guest("sh", "-c", script, "sh", *programs, options=[*MODULES, "--module", "vgem"])
 
 
 def test_failing_allocations():

@@ -251,14 +251,20 @@ static void restrain(unsigned int cmd, union argument *arg)
 	}
 }
 
+/* A file may become an executor, which would wait for a job for ever. */
+static int open_node(const char *name)
+{
+	char path[128];
+
+	snprintf(path, sizeof(path), "/dev/gpurt/%s", name);
+	return open(path, O_RDWR | O_NONBLOCK);
+}
+
 /* The number stays that of one of gpurt's nodes throughout. */
 static void replace(int fd, const char *name)
 {
-	char path[128];
-	int fresh;
+	int fresh = open_node(name);
 
-	snprintf(path, sizeof(path), "/dev/gpurt/%s", name);
-	fresh = open(path, O_RDWR);
 	if (fresh < 0)
 		return;
 	MUST(dup2(fresh, fd) == fd);
@@ -409,7 +415,7 @@ void random_ioctls(unsigned int calls)
 	for (i = 0; i < CONTEXTS; i++) {
 		int memfd = make_memfd(GPURT_CONTROL_SIZE, F_SEAL_SHRINK);
 
-		contexts[i] = (struct context){ open_vgpu(names[i % 3]), memfd, map_page(memfd), i % 2 };
+		contexts[i] = (struct context){ open_node(names[i % 3]), memfd, map_page(memfd), i % 2 };
 	}
 
 	total = calls;
