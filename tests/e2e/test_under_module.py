@@ -26,9 +26,15 @@ TESTS = {
         "test_survival.py::test_killed_holder_is_gone_though_its_child_lives",
         "test_fences.py",
         "test_drm.py::TestDouble",
+        "test_kernel_clients.py",
     ],
 }
-OPTIONS = {"6.1": [], "6.12": ["--module", "vgem", "--policy", ROOT / "tests/drm/fake_nouveau.c"]}
+CLIENTS = ["--client", ROOT / "tests/kselftest/client/client.c",
+           "--client", ROOT / "tools/examples/aes/gpurt_aes.c", "--module", "algif_skcipher"]
+OPTIONS = {
+    "6.1": [],
+    "6.12": ["--module", "vgem", "--policy", ROOT / "tests/drm/fake_nouveau.c", *CLIENTS],
+}
 
 
 @pytest.mark.parametrize("kernel", TESTS)
