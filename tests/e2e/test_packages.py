@@ -31,7 +31,10 @@ def test_the_packages():
     assert all(files[name].isdir() for name in files.keys() & sources.keys())
     assert {"usr/bin/gpurt", "usr/lib/systemd/system/gpurt.service", "usr/lib/pkgconfig/gpurt.pc",
             "usr/lib/udev/rules.d/70-gpurt.rules", "usr/share/man/man1/gpurt.1.gz",
-            "usr/lib/gpurt/lib/libgpurt-drm.so", "usr/lib/gpurt/libexec/gpurt-drm"} <= files.keys()
+            "usr/lib/gpurt/lib/libgpurt-drm.so", "usr/lib/gpurt/libexec/gpurt-drm",
+            "usr/share/man/man5/gpurt.toml.5.gz"} <= files.keys()
+    assert {"usr/lib/gpurt/libexec/gpurt-executor", "usr/share/man/man7/gpurt-kjob.7.gz",
+            "usr/share/doc/gpurt/examples/gpurt_aes.c", "usr/share/doc/gpurt/examples/aes.ptx"} <= files.keys()
     assert all(name.startswith("usr/lib/gpurt/") for name in files if "libcuda" in name)
     # That file would make the node a managed one.
     assert "etc/gpurt/gpurt.toml" not in files
@@ -43,4 +46,5 @@ def test_the_packages():
 
     packed = {name.split("/", 3)[3] for name in sources if name.startswith("usr/src/") and sources[name].isfile()}
     compiled = {str(path.relative_to(ROOT)) for path in ROOT.glob("kmod/*/*.[ch]")}
-    assert {"dkms.conf", "kmod/Kbuild", "include/uapi/gpurt.h", *compiled} <= packed
+    assert {"dkms.conf", "kmod/Kbuild", "include/uapi/gpurt.h", "include/uapi/gpurt_executor.h",
+            "include/gpurt/kjob.h", "kmod/build.mk", *compiled} <= packed

@@ -10,10 +10,12 @@ PREFIX ?= /usr/local
 INSTALL_EXAMPLES += $(wildcard tools/examples/*.toml tools/examples/policy/* tools/examples/tasks/*)
 PRODUCTS += $(O)/examples/demo $(O)/bench/decisions $(O)/bench/cpu_device $(O)/share/gpurt/torch_load.py
 
-MANUALS := $(addprefix $(O)/man/,man1/gpurt.1 man8/gpurtd.8)
+MANUALS := $(addprefix $(O)/man/,man1/gpurt.1 man5/gpurt.toml.5 man7/gpurt-kjob.7 man8/gpurtd.8)
 PRODUCTS += $(MANUALS)
 
 $(O)/man/man1/gpurt.1: Documentation/command.md $(O)/bin/gpurt
+$(O)/man/man5/gpurt.toml.5: Documentation/configuration.md
+$(O)/man/man7/gpurt-kjob.7: Documentation/kernel-clients.md
 $(O)/man/man8/gpurtd.8: Documentation/daemon.md
 $(MANUALS): tools/packaging/manual.py
 	$(call step,MAN)
@@ -22,7 +24,7 @@ $(MANUALS): tools/packaging/manual.py
 # The links without a version are made along with their libraries.
 INSTALL_PRODUCTS = $(filter $(O)/%,$(PRODUCTS)) $(patsubst %.1,%,$(filter $(O)/lib/%.so.1,$(PRODUCTS)))
 INSTALL_CONTENTS = --version $(VERSION) --build $(O) --products $(INSTALL_PRODUCTS) \
-	--module $(MODULE_SOURCES) --examples $(INSTALL_EXAMPLES)
+	--module $(MODULE_SOURCES) kmod/build.mk --examples $(INSTALL_EXAMPLES)
 
 .PHONY: install uninstall deb install-built deb-built check-packages
 
