@@ -4,6 +4,7 @@
  * --client; that file says how jobs are written.
  */
 #include <pthread.h>
+#include <sys/prctl.h>
 
 #include <uapi/gpurt_executor.h>
 
@@ -282,6 +283,7 @@ CASE(killed_executor_fails_its_jobs_though_its_child_lives)
 
 	create_vgpu("jobs", DEFAULTS);
 	ASSERT_EQ(0, pipe(lifeline));
+	ASSERT_EQ(0, prctl(PR_SET_CHILD_SUBREAPER, 1));
 	executor = fork();
 	if (!executor) {
 		int fd = serve("jobs").fd;
@@ -298,6 +300,10 @@ CASE(killed_executor_fails_its_jobs_though_its_child_lives)
 	EXPECT_EQ(EPIPE, outcome(waiting));
 	EXPECT_EQ(ENXIO, refusal(JOB));
 	EXPECT_EQ(0, start(open_vgpu("jobs")));
+
+	/* The child holds the control node, which would keep the vGPU into the next case. */
+	close(lifeline[1]);
+	EXPECT_LT(0, wait(NULL));
 }
 
 CASE(closing_the_file_fails_the_jobs)
