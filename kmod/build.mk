@@ -58,10 +58,13 @@ EXAMPLE_POLICY := tools/examples/policy/llf.c
 EXAMPLE_CLIENT := tools/examples/aes/gpurt_aes.c
 TRACE_HEADER := kmod/linux/gpurt_trace.h
 
-# The kernel's customary layout of trace events breaks two of its own rules.
+# The kernel's customary layout of trace events breaks two of its own rules. The tests run in user
+# space, with libc's and libdrm's names, and macros that define their cases.
 lint-checkpatch:
 	$(Q)$(CHECKPATCH) $(filter-out $(TRACE_HEADER),$(filter %.c %.h,$(MODULE_SOURCES))) \
-		$(wildcard tests/kselftest/*.[ch] tests/kselftest/*/*.c) $(EXAMPLE_POLICY) $(EXAMPLE_CLIENT)
+		$(EXAMPLE_POLICY) $(EXAMPLE_CLIENT)
+	$(Q)$(CHECKPATCH) --ignore STRCPY,CAMELCASE,EMBEDDED_FUNCTION_NAME,COMPLEX_MACRO,MACRO_ARG_REUSE \
+		$(wildcard tests/kselftest/*.[ch] tests/kselftest/*/*.[ch])
 	$(Q)$(CHECKPATCH) --ignore PARENTHESIS_ALIGNMENT,OPEN_ENDED_LINE $(TRACE_HEADER)
 
 lint-sparse:

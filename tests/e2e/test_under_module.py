@@ -24,6 +24,7 @@ TESTS = {
     "6.12": [
         *EVERYWHERE,
         "test_survival.py::test_killed_holder_is_gone_though_its_child_lives",
+        "test_isolation.py",
         "test_fences.py",
         "test_drm.py::TestDouble",
         "test_kernel_clients.py",

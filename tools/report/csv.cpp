@@ -38,7 +38,7 @@ CsvWriter& CsvWriter::time_us(uint64_t ns) {
 }
 
 void CsvWriter::end_row() {
-  while (filled_ < columns_) empty();
+  while (filled_ < columns_) blank();
   out_ << run_ << '\n';
   run_.clear();
   filled_ = 0;

@@ -22,7 +22,7 @@ class CsvWriter {
   CsvWriter& integer(uint64_t number);
   CsvWriter& real(double number);
   CsvWriter& time_us(uint64_t ns);
-  CsvWriter& empty() { return field(""); }
+  CsvWriter& blank() { return field(""); }
 
   // Fields that were left out are empty.
   void end_row();

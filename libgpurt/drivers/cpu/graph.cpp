@@ -69,9 +69,9 @@ std::shared_ptr<Graph> Graph::clone() const {
     twin.original_id = node->id;
     twins[node.get()] = &twin;
   }
-  for (const auto& [node, twin] : twins) {
+  for (const auto& node : nodes) {
     for (const Node* dependency : node->dependencies) {
-      twin->dependencies.push_back(twins.at(dependency));
+      twins.at(node.get())->dependencies.push_back(twins.at(dependency));
     }
   }
   return copy;

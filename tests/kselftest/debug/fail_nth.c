@@ -35,8 +35,8 @@ static void aim_at_modules(void)
 	size_t i;
 
 	for (i = 0; i < 2 * ARRAY_SIZE(settings); i++) {
-		snprintf(path, sizeof(path), DEBUGFS "%s/%s", i % 2 ? "failslab" : "fail_page_alloc",
-			 settings[i / 2][0]);
+		snprintf(path, sizeof(path), DEBUGFS "%s/%s",
+			 i % 2 ? "failslab" : "fail_page_alloc", settings[i / 2][0]);
 		MUST(!write_text(path, settings[i / 2][1]));
 	}
 	MUST(!write_text(DEBUGFS "fail_page_alloc/ignore-gfp-highmem", "N"));
@@ -127,7 +127,8 @@ static bool node_is(const char *name, uid_t uid, mode_t mode)
 {
 	struct stat node;
 
-	return !fstat(open_vgpu(name), &node) && node.st_uid == uid && (node.st_mode & 0777) == mode;
+	return !fstat(open_vgpu(name), &node) && node.st_uid == uid &&
+	       (node.st_mode & 0777) == mode;
 }
 
 static void unload(void)

@@ -134,7 +134,9 @@ static void fill_values(struct gpurt_values *values, unsigned int count,
 
 static void fill_control(unsigned int cmd, union argument *arg)
 {
-	static const char *const policies[] = { "", "fair", "edf", "band", "credit", "fifo", "none" };
+	static const char *const policies[] = {
+		"", "fair", "edf", "band", "credit", "fifo", "none"
+	};
 	static const char *const cgroups[] = { "", "", "", "none", "/a", "/a/b" };
 
 	switch (cmd) {
@@ -415,7 +417,9 @@ void random_ioctls(unsigned int calls)
 	for (i = 0; i < CONTEXTS; i++) {
 		int memfd = make_memfd(GPURT_CONTROL_SIZE, F_SEAL_SHRINK);
 
-		contexts[i] = (struct context){ open_node(names[i % 3]), memfd, map_page(memfd), i % 2 };
+		contexts[i] = (struct context){
+			open_node(names[i % 3]), memfd, map_page(memfd), i % 2
+		};
 	}
 
 	total = calls;

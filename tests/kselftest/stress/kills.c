@@ -56,7 +56,8 @@ static void live(unsigned int killer)
 		administer(killer);
 	become(CULPRIT, STAFF);
 	MUST(!STEP(killer, call(shared_fd, GPURT_IOC_ATTACH, &arg)));
-	MUST(!STEP(killer, pthread_create(&thread, NULL, sleep_in_submit, (void *)(long)shared_fd)));
+	MUST(!STEP(killer, pthread_create(&thread, NULL, sleep_in_submit,
+					  (void *)(long)shared_fd)));
 	for (;;) {
 		struct worker worker = { STEP(killer, attach_gated(vgpu)) };
 		struct gpurt_memory memory = { .bytes = 1 + below(1 << 20) };

@@ -128,7 +128,7 @@ static void run_and_check(unsigned int count)
 	MUST(pinned_pages() == pinned);
 	MUST(!strstr(read_text("/proc/vmallocinfo"), "[gpurt]"));
 	MUST(!exit_status(spawn(check_nothing_is_locked, 0)));
-	ksft_test_result_pass("%u %s in %.1f s; the witness ran %u slices, the slowest in %llu ms\n",
+	ksft_test_result_pass("%u %s in %.1f s; the witness ran %u slices, none over %llu ms\n",
 			      count, phase->name, (double)(now_ns() - start) / SECOND,
 			      witness->slices, witness->longest_ns / MSEC);
 }

@@ -130,7 +130,8 @@ static void keep_looking(unsigned int unused)
 		int fd = open(PICK(paths), O_RDONLY);
 
 		if (fd >= 0) {
-			MUST(read(fd, text, sizeof(text)) > 0 || errno == EINVAL || errno == ENODEV);
+			MUST(read(fd, text, sizeof(text)) > 0 ||
+			     errno == EINVAL || errno == ENODEV);
 			close(fd);
 		}
 		usleep(below(10000));

@@ -41,9 +41,9 @@ void write_jobs(std::ostream& out, const TaskSet& tasks, std::deque<Job>& jobs,
   for (const Job& job : jobs) {
     csv.text(tasks[job.task].name).integer(job.number).time_us(job.release_ns);
     csv.time_us(job.release_ns + tasks[job.task].deadline_ns);
-    job.start_ns ? csv.time_us(*job.start_ns) : csv.empty();
+    job.start_ns ? csv.time_us(*job.start_ns) : csv.blank();
     job.end_ns ? csv.time_us(*job.end_ns).time_us(*job.end_ns - job.release_ns)
-               : csv.empty().empty();
+               : csv.blank().blank();
     csv.integer(job.missed).end_row();
   }
   csv.finish();
