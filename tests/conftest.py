@@ -67,7 +67,7 @@ def google_test_cases(pattern):
 def pytest_generate_tests(metafunc):
     for name, pattern in ("unit_case", "tests/*_test"), ("cuda_case", "tests/cuda/*_test"):
         if name in metafunc.fixturenames:
-            metafunc.parametrize(name, google_test_cases(pattern))
+            metafunc.parametrize(name, list(google_test_cases(pattern)))
 
 
 def pytest_unconfigure(config):

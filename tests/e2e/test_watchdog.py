@@ -2,6 +2,7 @@
 """A real kernel that spins for a peer which does not come. It gives up after a minute."""
 
 import ctypes
+import os
 import signal
 import time
 from pathlib import Path
@@ -18,16 +19,13 @@ PTRACE_SEIZE = 0x4206
 def stuck_tenant(gpurt, way):
     """Returns it, and the function that lets its kernel end."""
     gpurt("create", "stuck", "--priority", 1)
-    page = gpurt.dir / "page"
-    page.write_bytes(bytes(4096))
-    tenant = Tenant(gpurt, f"--vgpu stuck --submit {way}", "rank", page, 0).go()
+    # A card's driver does not pin the pages of an ordinary file.
+    page = open(os.memfd_create("page"), "r+b", buffering=0)
+    page.truncate(4096)
+    tenant = Tenant(gpurt, f"--vgpu stuck --submit {way}", "rank",
+                    f"/proc/self/fd/{page.fileno()}", 0, pass_fds=[page.fileno()]).go()
     eventually(lambda: [c for c in gpurt.vgpus()["stuck"]["contexts"] if c["state"] == "overdue"])
-
-    def release():
-        with page.open("r+b") as file:
-            file.write((30).to_bytes(4, "little") * 2)
-
-    return tenant, release
+    return tenant, lambda: page.write((30).to_bytes(4, "little") * 2)
 
 
 def test_hung_slice_is_reported_and_then_killed(gpurt, way):
