@@ -52,10 +52,12 @@ struct gpurt_kjob_arg {
  * @args: the kernel's arguments. The buffers, each rounded up to GPURT_BUFFER_ALIGN, may have
  *	GPURT_WINDOW_SIZE bytes together.
  * @nr_args: at most GPURT_KERNEL_ARGS
- * @timeout_ms: how long the job may take from its submission; not zero
+ * @timeout_ms: how long the job may wait for the executor, and then how long it may run; not zero
+ * @may_backlog: queue it even past GPURT_KJOB_MAX_QUEUED; the caller bounds such jobs itself
  * @done: called exactly once, with zero or a negative errno, from a workqueue and with no lock
- *	held. It may sleep, free the job or submit it again. Those of different jobs may run at
- *	once, and in any order.
+ *	held. It may free the job or submit it again. It may sleep, which can delay other jobs'
+ *	callbacks, but must not wait for a job. Those of different jobs may run at once, and in any
+ *	order.
  *
  * From submission until @done, the job and all that it points to must stay as they are.
  */
@@ -67,6 +69,7 @@ struct gpurt_kjob {
 	const struct gpurt_kjob_arg *args;
 	u32 nr_args;
 	u32 timeout_ms;
+	bool may_backlog;
 	void (*done)(struct gpurt_kjob *job, int err);
 
 	/* private: */

@@ -106,6 +106,7 @@ static int take(struct gpurt_executor *executor, struct gpurt_executor_take *arg
 		return -EAGAIN;
 	executor->busy = true;
 	executor->taken = job;
+	gpurt_kjob_restart_timeout(job);
 
 	memset(arg, 0, sizeof(*arg));
 	arg->id = ++executor->last_id;

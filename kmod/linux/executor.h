@@ -64,6 +64,7 @@ void gpurt_kjobs_open(struct gpurt_executor *executor);
 struct gpurt_kjob *gpurt_kjobs_oldest(struct gpurt_executor *executor);
 void gpurt_kjobs_close(struct gpurt_executor *executor, int err);
 void gpurt_kjob_settle(struct gpurt_kjob *job, int result);
+void gpurt_kjob_restart_timeout(struct gpurt_kjob *job);
 
 /* window.c. The last three need [E]. */
 int gpurt_window_check(const struct gpurt_kjob *job);

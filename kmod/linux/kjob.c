@@ -38,7 +38,9 @@ void gpurt_kjob_settle(struct gpurt_kjob *job, int result)
 
 	if (job == executor->taken) {
 		executor->taken = NULL;
-		gpurt_window_clear(&executor->window);
+		/* A kernel that has yet to run could hang or fault on zeroed inputs. */
+		if (!executor->busy || executor->stopped)
+			gpurt_window_clear(&executor->window);
 	}
 	spin_lock_irq(&queue_lock);
 	list_del(&job->node);
@@ -49,6 +51,15 @@ void gpurt_kjob_settle(struct gpurt_kjob *job, int result)
 	/* If the work has begun, it is our caller or will find the result once it has [E]. */
 	if (cancel_delayed_work(&job->work))
 		queue_delayed_work(callback_queue, &job->work, 0);
+}
+
+/* Or under overload each job would be taken just before its timeout, and none would succeed. */
+void gpurt_kjob_restart_timeout(struct gpurt_kjob *job)
+{
+	lockdep_assert_held(&job->executor->lock);
+
+	if (cancel_delayed_work(&job->work))
+		queue_delayed_work(callback_queue, &job->work, msecs_to_jiffies(job->timeout_ms));
 }
 
 static void end_job(struct work_struct *work)
@@ -83,7 +94,7 @@ static int enqueue(const char *vgpu, struct gpurt_kjob *job)
 
 	if (!executor)
 		return -ENXIO;
-	if (executor->nr_jobs == GPURT_KJOB_MAX_QUEUED)
+	if (executor->nr_jobs >= GPURT_KJOB_MAX_QUEUED && !job->may_backlog)
 		return -ENOSPC;
 	kref_get(&executor->ref);
 	job->executor = executor;

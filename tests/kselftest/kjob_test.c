@@ -325,7 +325,8 @@ CASE(jobs_time_out_whether_taken_or_not)
 
 	EXPECT_EQ(ETIMEDOUT, outcome(waiting));
 	EXPECT_EQ(ETIMEDOUT, outcome(taken));
-	EXPECT_TRUE(is_all(executor.window, 0, 100));
+	/* Its kernel may have yet to run. */
+	EXPECT_TRUE(is_original(executor.window, 0, 100));
 
 	/* Late results reach nobody, and the executor goes on. */
 	memset(executor.window, 0xff, 100);
@@ -335,6 +336,18 @@ CASE(jobs_time_out_whether_taken_or_not)
 	EXPECT_TRUE(is_original(data, 0, DATA_SIZE));
 	EXPECT_EQ(0, finish(executor.fd, take(executor.fd).id, 0));
 	EXPECT_EQ(0, outcome(patient));
+}
+
+CASE(job_that_waited_long_has_its_whole_time_to_run)
+{
+	struct executor executor = serve_new_vgpu();
+	__u64 start = now_ns();
+	int client = queue("1 jobs work 32 1500");
+
+	usleep(300000);
+	take(executor.fd);
+	EXPECT_EQ(ETIMEDOUT, outcome(client));
+	EXPECT_LE(1780 * MSEC, now_ns() - start);
 }
 
 CASE(timeouts_race_with_the_executor)

@@ -41,12 +41,15 @@ size_t used_bytes(const gpurt_executor_take& job) {
 // Before CUDA 12.4 a kernel's parameters cannot be asked for, and only the launch can object.
 bool takes([[maybe_unused]] CUfunction kernel, [[maybe_unused]] const gpurt_executor_take& job) {
 #if CUDA_VERSION >= 12040
-  for (size_t i = 0; i <= job.nr_args; ++i) {
+  for (size_t i = 0, end = 0; i <= job.nr_args; ++i) {
     size_t offset = 0, bytes = 0;
     const CUresult result = cuFuncGetParamInfo(kernel, i, &offset, &bytes);
     if (result == CUDA_ERROR_INVALID_VALUE) return i == job.nr_args;
     if (result != CUDA_SUCCESS) break;
     if (i == job.nr_args || bytes != parameter_bytes(job.args[i])) return false;
+    // A structure need not be aligned to its size, as launch() would have it.
+    if (offset != round_up(end, bytes)) return false;
+    end = offset + bytes;
   }
 #endif
   return true;

@@ -31,9 +31,11 @@ u64 signal_time_ns(int sync_file) {
 Fences::Fences() : epoll_(checked(epoll_create1(EPOLL_CLOEXEC), "make an epoll instance")) {}
 
 bool Fences::has_room(const Context& context) const {
+  // As with connections, no user holds more than remain free.
+  const auto held = of_user_.find(context.uid);
   rlimit files{};
-  return context.nr_fences < GPURT_MAX_FENCES && getrlimit(RLIMIT_NOFILE, &files) == 0 &&
-         entries_.size() < share_of(files.rlim_cur);
+  return getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+         entries_.size() + (held == of_user_.end() ? 0 : held->second) < share_of(files.rlim_cur);
 }
 
 int Fences::add(Context& context, const gpurt_fence& slice, int sync_file) {
@@ -41,16 +43,18 @@ int Fences::add(Context& context, const gpurt_fence& slice, int sync_file) {
   const u64 signalled_ns = signal_time_ns(sync_file);
   return Host::apply(context.vgpu->device, [&](u64 now) {
     if (const int error = gpurt_context_fence(&context, &slice, now)) return error;
-    if (!has_room(context)) return -EAGAIN;
+    if (context.nr_fences == GPURT_MAX_FENCES) return -EAGAIN;
     if (signalled_ns != GPURT_NEVER) {
       gpurt_context_signal(&context, &slice, signalled_ns, now);
       return 0;
     }
+    if (!has_room(context)) return -EAGAIN;
     UniqueFd kept(fcntl(sync_file, F_DUPFD_CLOEXEC, 0));
     epoll_event event{EPOLLIN, {.u64 = ++last_id_}};
     if (!kept || epoll_ctl(fd(), EPOLL_CTL_ADD, kept.get(), &event) != 0) return -EAGAIN;
     entries_.emplace(last_id_, Entry{&context, slice, std::move(kept)});
     ++context.nr_fences;
+    ++of_user_[context.uid];
     return 0;
   });
 }
@@ -77,7 +81,9 @@ void Fences::drop(const Context& context) {
 // Closing is not enough: epoll watches the file for as long as the client has it open too.
 Fences::Entries::iterator Fences::forget(Entries::iterator entry) {
   epoll_ctl(fd(), EPOLL_CTL_DEL, entry->second.sync_file.get(), nullptr);
-  --entry->second.context->nr_fences;
+  Context& context = *entry->second.context;
+  --context.nr_fences;
+  if (--of_user_[context.uid] == 0) of_user_.erase(context.uid);
   return entries_.erase(entry);
 }
 

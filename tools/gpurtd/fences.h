@@ -39,6 +39,7 @@ class Fences {
 
   const UniqueFd epoll_;
   Entries entries_;
+  std::map<u32, size_t> of_user_;
   u64 last_id_ = 0;
 };
 

@@ -92,6 +92,8 @@ static int submit_next(struct aes_request *state)
 		.args		= args,
 		.nr_args	= NR_ARGS,
 		.timeout_ms	= READ_ONCE(timeout_ms),
+		/* A request that has begun must not fail halfway for want of room. */
+		.may_backlog	= state->done_bytes || req->base.flags & CRYPTO_TFM_REQ_MAY_BACKLOG,
 		.done		= job_done,
 	};
 	return gpurt_kjob_submit(vgpu, &state->job) ?: -EINPROGRESS;
