@@ -98,7 +98,8 @@ std::optional<int> intercept(const Call& call) {
     return error == ENOMEM && process.sweep() ? handler(*file, call) : error;
   } catch (const std::system_error& error) {
     say(error.what());
-    return error.code().value();
+    // libdrm would repeat the call for ever.
+    return error.code().value() == EAGAIN ? ENOMEM : error.code().value();
   } catch (const std::runtime_error& error) {
     say(error.what());
     return EACCES;

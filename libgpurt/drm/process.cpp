@@ -88,13 +88,17 @@ std::shared_ptr<File> Process::file(Device& device, int fd, const struct stat& s
 bool Process::sweep() {
   std::vector<std::shared_ptr<File>> closed;  // they call the arbiter as they go, so not locked
   const std::lock_guard lock(mutex_);
-  const auto descriptors = files_.empty() ? std::nullopt : open_descriptors();
-  if (!descriptors) return false;
   closed = files_;
-  for (const int fd : *descriptors) {
-    struct stat status {};
-    if (fstat(fd, &status) != 0) continue;
-    std::erase_if(closed, [&](auto& file) { return fd != file->own_fd() && file->is(fd, status); });
+  // Twice, since another thread's dup() and close() can hide a file from one listing.
+  for (int pass = 0; pass < 2 && !closed.empty(); ++pass) {
+    const auto descriptors = open_descriptors();
+    if (!descriptors) return false;
+    for (const int fd : *descriptors) {
+      struct stat status {};
+      if (fstat(fd, &status) != 0) continue;
+      std::erase_if(closed,
+                    [&](auto& file) { return fd != file->own_fd() && file->is(fd, status); });
+    }
   }
   for (const auto& file : closed) std::erase(files_, file);
   return !closed.empty();

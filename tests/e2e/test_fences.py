@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Tenants whose jobs end with real fences, in a guest with vgem, under both arbiters.
 
-With GPURT_TEST_SECONDS=10 and `-rP`, the shares that it prints are a measurement.
+With GPURT_TEST_SECONDS=10 or more it is a benchmark, whose figures `-rP` shows.
 """
 
 import os
@@ -13,6 +13,7 @@ from harness import BUILD, USE_MODULE, eventually
 from tenants import Tenant, rates
 
 SECONDS = float(os.environ.get("GPURT_TEST_SECONDS", 1))
+MEASURING = SECONDS >= 10
 JOB_US = 20_000  # long beside an emulated guest's delays
 
 pytestmark = pytest.mark.skipif(not (USE_MODULE and Path("/sys/devices/platform/vgem").exists()),
@@ -41,13 +42,13 @@ def test_shares_and_a_priority_hold(gpurt, arbiter):
     first, second = rates(a, b, seconds=SECONDS)
     print(f"{arbiter}: the first has {100 * first / (first + second):.1f}% "
           f"of {first + second:.0f} jobs a second")
-    assert first > second
+    assert abs(100 * first / (first + second) - 75) <= 4 if MEASURING else first > second
 
     gpurt("set", "b", "--priority", 1)
     b.advance()
     low, high = rates(a, b, seconds=SECONDS)
     print(f"{arbiter}: with a priority the second has {100 * high / (low + high):.1f}%")
-    assert high > low
+    assert high > (9 if MEASURING else 1) * low
 
     b.process.kill()
     eventually(lambda: gpurt.vgpus()["b"]["contexts"] == [])

@@ -30,7 +30,7 @@ INSTALL_CONTENTS = --version $(VERSION) --build $(O) --products $(INSTALL_PRODUC
 
 # A second make does the building, so that it sees what the set-up has installed.
 install deb:
-	$(Q)$(SETUP) $(if $(filter deb,$@),nvml,demo)
+	$(Q)$(SETUP) $(if $(filter deb,$@),deb,demo)
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) $@-built
 
 # The paths travel in the environment, where they need no quoting.

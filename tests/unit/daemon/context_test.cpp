@@ -152,6 +152,14 @@ TEST_F(Context, EachWayToSubmitRefusesTheOthersCommands) {
   EXPECT_EQ(complete(plain, 1), ERANGE);
 }
 
+TEST_F(Context, FenceTakesOnlyASyncFile) {
+  const File file = attach("default.0");
+  ASSERT_EQ(call(file, GPURT_IOC_SUBMIT, slice(100)), 0);
+  EXPECT_EQ(call(file, GPURT_IOC_FENCE, gpurt_fence{0, 0, 100, 0, -1, 0}), EBADF);
+  EXPECT_EQ(call(file, GPURT_IOC_FENCE, gpurt_fence{0, 0, 100, 0, file->fd(), 0}), EINVAL);
+  EXPECT_EQ(complete(file, 100), 0);
+}
+
 TEST_F(Context, SubmitSleepsWhileOtherThreadsCall) {
   const File holder = hold_engine();
   const File file = attach("default.0");
