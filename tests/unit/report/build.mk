@@ -7,5 +7,5 @@ $(O)/obj/tests/unit/report/%.o: FLAGS += -Itools
 
 $(O)/tests/report_test: private LIBS = -lgtest_main -lgtest
 $(O)/tests/report_test: $(call objects,tests/unit/report/*.cpp) \
-		$(addprefix $(O)/obj/,libreport.a libcommand.a libcommon.a)
+		$(addprefix $(O)/obj/,libreport.a libcommand.a libarbiter.a libcommon.a)
 	$(link)

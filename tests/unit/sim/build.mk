@@ -7,5 +7,6 @@ $(O)/obj/tests/unit/sim/%.o: FLAGS += -Itools
 
 $(O)/tests/sim_test: private LIBS = $(SIM_LIBS) -lgtest_main -lgtest
 $(O)/tests/sim_test: $(call unit,tests/unit/sim) \
-		$(addprefix $(O)/obj/,libsim.a libplugin.a libreport.a libcommand.a libcore.a libcommon.a)
+		$(addprefix $(O)/obj/,libsim.a libplugin.a libreport.a libcommand.a libarbiter.a) \
+		$(addprefix $(O)/obj/,libcore.a libcommon.a)
 	$(link)
