@@ -48,6 +48,8 @@ static char *node_devnode(struct device *dev, umode_t *mode, kuid_t *uid, kgid_t
 #endif
 {
 	const struct node_access *access = &to_node(dev)->access;
+	/* If there is no path, the driver core leaves a node out, or behind, and tells nobody. */
+	char *path = kstrdup(dev_name(dev), GFP_KERNEL | __GFP_NOFAIL);
 
 	if (mode)
 		*mode = access->mode;
@@ -55,7 +57,8 @@ static char *node_devnode(struct device *dev, umode_t *mode, kuid_t *uid, kgid_t
 		*uid = make_kuid(&init_user_ns, access->uid);
 	if (gid)
 		*gid = make_kgid(&init_user_ns, access->gid);
-	return NULL;	/* the device's name is its path */
+	strreplace(path, '!', '/');
+	return path;
 }
 
 static void node_release(struct device *dev)

@@ -44,9 +44,10 @@ KERNEL_ARGUMENTS = [
     "mitigations=off cryptomgr.notests init_on_alloc=0 audit=0 acpi=noirq lsm=capability",
 ]
 
-# Reports that do not all end in a panic.
+# Reports that do not all end in a panic. kmemleak does without a scan area that it cannot allocate.
 COMPLAINT = re.compile(rb"WARNING:|\bBUG\b|Oops|Kernel panic|UBSAN:|Call Trace:|detected stall|"
-                       rb"unreferenced object|kmemleak:|ODEBUG:|turning off the locking")
+                       rb"unreferenced object|kmemleak:(?! Cannot allocate a scan area)|ODEBUG:|"
+                       rb"turning off the locking")
 
 # `init` logs this just before it loads the module.
 BOOTED = re.compile(rb".*init: booted\r?\n")

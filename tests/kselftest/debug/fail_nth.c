@@ -195,7 +195,7 @@ SWEEP(device_add, drop_second_device, add, is_added)
 
 static int create(void)
 {
-	struct gpurt_vgpu_create arg = { "a", 0, GPURT_VGPU_TRANSIENT, SETTING(USER, ALICE), "/a" };
+	struct gpurt_vgpu_create arg = { "a", 0, GPURT_VGPU_TRANSIENT, SETTING(USER, ALICE) };
 
 	return call(control, GPURT_IOC_VGPU_CREATE, &arg);
 }
@@ -214,7 +214,7 @@ static void create_bobs(void)
 
 static int set(void)
 {
-	struct gpurt_vgpu_set arg = { "a", SETTING(USER, ALICE), "/a", GPURT_VGPU_DECLARED };
+	struct gpurt_vgpu_set arg = { "a", SETTING(USER, ALICE), "", GPURT_VGPU_DECLARED };
 
 	return call(control, GPURT_IOC_VGPU_SET, &arg);
 }
