@@ -181,13 +181,13 @@ def test_a_program_is_charged_and_kept_to_its_quota(node):
 
 
 def test_the_containers_root_changes_nothing(node):
-    script = """busybox id -u; gpurt set small --memory 1g; gpurt create mine
+    script = """busybox id -u; gpurt set small --memory 1g; gpurt remove pair.0
                 echo >/opt/gpurt/lib/new; echo >/etc/ld.so.preload"""
     result = node(*on("small"), "busybox", "sh", "-c", script, check=False)
     assert result.stdout == "0\n"
     assert result.stderr.count("only the administrator") == 2
     assert result.stderr.count("Read-only file system") == 2
-    assert node.vgpus()["small"]["memory_max"] == 256 * MIB and "mine" not in node.vgpus()
+    assert node.vgpus()["small"]["memory_max"] == 256 * MIB and "pair.0" in node.vgpus()
 
 
 def test_a_family_gives_its_user_a_vgpu_on_each_device(node):
