@@ -14,12 +14,17 @@
 #define ROUND_NS	(50 * NSEC_PER_MSEC)
 /* A driver takes up to this long to free a dead process's memory, or a tenant to attach again. */
 #define SETTLE_NS	(2 * NSEC_PER_SEC)
+/* A job that has had to make room is given this long to ask for more. */
+#define GROWTH_PAUSE_NS	(50 * NSEC_PER_MSEC)
 /* Longer than the slowest way to fill the largest card. */
 #define LONGEST_CLAIM_NS (120 * NSEC_PER_SEC)
 
 /* So many behind the head are considered, if it waits for this many times their last swap. */
 #define MOST_PASSERS	4
 #define PASS_FACTOR	4
+
+/* The lowest bit of a rank. */
+#define RANK_IN_TURN	1
 
 /**
  * struct stock - what all contexts have, apart from victims that do not respond
@@ -59,14 +64,19 @@ static void pronounce(struct gpurt_context *ctx, enum gpurt_verdict verdict)
 }
 
 /* Within a priority, a context whose turn it is may go on growing. */
-static void join_line(struct gpurt_context *ctx, u64 now)
+static u32 rank_of(const struct gpurt_context *ctx, u64 now)
+{
+	u32 rank = 2 * priority_of(ctx) + (gpurt_turn_lasts(ctx, now) ? RANK_IN_TURN : 0);
+
+	return ctx->tenure.claim == GPURT_CLAIM_BRIEF ? rank + 2 * (GPURT_MAX_PRIORITY + 1) : rank;
+}
+
+static void take_place(struct gpurt_context *ctx, u32 rank)
 {
 	struct list_head *line = &ctx->vgpu->device->room.line, *behind = line;
 	struct gpurt_tenure *tenure = &ctx->tenure, *other;
 
-	tenure->rank = 2 * priority_of(ctx) + gpurt_turn_lasts(ctx, now);
-	if (tenure->claim == GPURT_CLAIM_BRIEF)
-		tenure->rank += 2 * (GPURT_MAX_PRIORITY + 1);
+	tenure->rank = rank;
 	list_for_each_entry(other, line, line_node) {
 		if (other->rank < tenure->rank) {
 			behind = &other->line_node;
@@ -74,19 +84,38 @@ static void join_line(struct gpurt_context *ctx, u64 now)
 		}
 	}
 	list_add_tail(&tenure->line_node, behind);
-	tenure->hopeless_ns = GPURT_NEVER;
+}
+
+static void join_line(struct gpurt_context *ctx, u64 now)
+{
+	take_place(ctx, rank_of(ctx, now));
+	ctx->tenure.hopeless_ns = GPURT_NEVER;
 	pronounce(ctx, GPURT_VERDICT_WAIT);
+}
+
+/* If it kept the place that its turn gave it, it would at once evict whoever has evicted it. */
+void gpurt_room_end_turn(struct gpurt_context *ctx)
+{
+	struct gpurt_tenure *tenure = &ctx->tenure;
+
+	tenure->turn_ns = 0;
+	if (list_empty(&tenure->line_node) || !(tenure->rank & RANK_IN_TURN))
+		return;
+	list_del_init(&tenure->line_node);
+	take_place(ctx, tenure->rank - RANK_IN_TURN);
 }
 
 static void begin_turn(struct gpurt_context *ctx, u64 now)
 {
-	u64 admitted_ns = ctx->vgpu->device->room.admitted_ns;
+	struct gpurt_room *room = &ctx->vgpu->device->room;
 
-	if (!gpurt_turn_lasts(ctx, admitted_ns)) {
+	if (!gpurt_turn_lasts(ctx, room->admitted_ns)) {
 		ctx->tenure.turn_ns = now;
 		ctx->tenure.cost_ns = 0;
 	}
-	ctx->tenure.cost_ns += now - admitted_ns;
+	ctx->tenure.cost_ns += now - room->admitted_ns;
+	room->kept_ns = now + GROWTH_PAUSE_NS;
+	room->kept_rank = rank_of(ctx, now);
 }
 
 /* A claim that only changes its kind keeps its place. */
@@ -248,9 +277,16 @@ static u64 try_to_admit(struct gpurt_context *ctx, bool passing, u64 now)
 static u64 admit(struct gpurt_device *dev, u64 now)
 {
 	struct gpurt_context *head = sift_line(dev, now), *ctx;
-	u64 until = head ? try_to_admit(head, false, now) : 0;
 	u32 behind = 0;
+	u64 until;
 
+	if (!head)
+		return GPURT_NEVER;
+	/* Let in between two allocations of a growing job, it would be evicted for the next. */
+	if (head->tenure.short_bytes && head->tenure.rank < dev->room.kept_rank &&
+	    now < dev->room.kept_ns)
+		return dev->room.kept_ns;
+	until = try_to_admit(head, false, now);
 	if (!until)
 		return GPURT_NEVER;
 	list_for_each_entry(ctx, &dev->room.line, tenure.line_node) {

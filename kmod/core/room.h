@@ -63,6 +63,8 @@ struct gpurt_tenure {
  * @admitted_ns: since when
  * @passing: it has passed the head, which waits for a turn to end. So it takes memory only from
  *	others in the line, and gets no turn.
+ * @kept_ns: until when the last to have had room for its turn is expected to ask for more
+ * @kept_rank: the rank that it would then have
  * @ordering: there has been a line since victims were last released from their orders
  * @movable_bytes: of all contexts on swappable vGPUs
  * @guarded_bytes: scratch: by priority, the part of that which higher ones are using
@@ -74,6 +76,8 @@ struct gpurt_room {
 	struct gpurt_context *claimant;
 	u64 admitted_ns;
 	bool passing;
+	u64 kept_ns;
+	u32 kept_rank;
 	bool ordering;
 	u64 movable_bytes;
 	u64 guarded_bytes[GPURT_MAX_PRIORITY + 1];

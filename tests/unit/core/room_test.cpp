@@ -24,6 +24,7 @@ struct Job {
   gpurt_order order{};
   Time whole{};  // for how long all of it has been there
   bool refused = false;
+  u64 growth = 0;  // what more it allocates, a byte at a time, whenever all is there
 
   u64 evictions() const { return tenant.context.counters[GPURT_COUNTER_EVICTIONS]; }
 };
@@ -73,13 +74,14 @@ class Room : public testing::Test, public Rig {
   }
 
   std::list<Job> jobs;
+  u64 evicted = 0;
 
  private:
-  void step(Job& job) {
+  void step(Job& job) {  // NOLINT(misc-no-recursion): once
     if (job.deaf) return;
     gpurt_context_order(&job.tenant.context, &job.order);
     if (job.order.verdict == GPURT_VERDICT_REFUSED) job.refused = true;
-    if (job.order.keep_bytes < job.present) --job.present;
+    if (job.order.keep_bytes < job.present) --job.present, ++evicted;
     if (job.order.verdict == GPURT_VERDICT_TAKE && job.present < job.size && free()) ++job.present;
     if (job.present == job.size) job.whole += 1ms;
 
@@ -92,6 +94,10 @@ class Room : public testing::Test, public Rig {
     report.claim = away && !evicting && !job.refused ? job.claim : GPURT_CLAIM_NONE;
     report.order.serial = job.order.serial;
     ASSERT_EQ(gpurt_context_report(&job.tenant.context, &report, ns(now)), 0);
+    if (away || !job.growth) return;
+    --job.growth;
+    ++job.size;
+    step(job);
   }
 };
 
@@ -152,6 +158,15 @@ TEST_F(Room, ALargeJobIsNotStarvedBySmallOnes) {
   play(30s);
   EXPECT_GT(large.whole, 10s);
   for (const Job& each : jobs) EXPECT_GT(each.whole, 2s);
+}
+
+TEST_F(Room, JobsThatGrowDoNotEvictEachOtherAtEveryStep) {
+  for (const u64 size : {15, 5, 10, 17, 12}) settled(size);
+  play(500ms);
+  for (Job& each : jobs) each.growth = 3 * each.size;
+  until([&] { return std::ranges::none_of(jobs, &Job::growth); });
+  // They come to 236, so 136 must leave.
+  EXPECT_LE(evicted, 200U);
 }
 
 TEST_F(Room, ASmallJobRunsBesideLargeOnesWithoutDelayingThem) {
