@@ -10,7 +10,8 @@ namespace {
 constexpr uint64_t kSignalNs = 20'000;
 // Of a switch, besides moving its bytes.
 constexpr uint64_t kSwitchNs = 3000;
-// A full multiprocessor takes 10 us over the usual stride. Below this latency it is shorter.
+// What a full multiprocessor takes over the usual stride. Below the next latency it is shorter.
+constexpr uint64_t kStrideNs = 12'000;
 constexpr uint64_t kTightLatencyNs = 60'000;
 constexpr uint32_t kTightStride = 256;
 // Taking blocks costs a microsecond, and so do the other looks at the request.
@@ -99,8 +100,8 @@ Plan choose_plan(const Situation& s, const ptx::Rewritten& kernel, uint64_t cont
 
   const uint64_t switch_ns =
       kSwitchNs + context_bytes * std::min(s.resident, s.blocks) / s.bytes_per_ns;
-  // A block that outlasts its estimate must still have time to look and to leave.
-  round.margin_ns = narrowed(kSignalNs + 2 * uint64_t{round.look_ns} + switch_ns);
+  // A block that outlasts its estimate must still have time to come to a check, look and leave.
+  round.margin_ns = narrowed(kSignalNs + kStrideNs + 2 * uint64_t{round.look_ns} + switch_ns);
   round.block_ns = s.way == GPURT_PREEMPT_AUTO ? narrowed(block_ns(s)) : 0;
   // A switch loses the time to save and to restore, and a flush what the block has done.
   round.flush_ns = switches && switch_ns <= s.latency_ns / 2 ? narrowed(2 * switch_ns) : UINT32_MAX;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ptx/effects.h"
+#include "ptx/lockstep.h"
 #include "ptx/origins.h"
 #include "ptx/rewrite.h"
 
@@ -287,7 +288,8 @@ class Analyser {
   }
 
   void judge() {
-    a_.loops = !a_.lanes_cooperate && !keeps_barriers_;
+    a_.in_lockstep = is_in_lockstep(a_.body);
+    a_.loops = (a_.in_lockstep || !a_.lanes_cooperate) && !keeps_barriers_;
     if (a_.flow.loops().empty()) drain_only("has no loop");
 
     const auto odd = [](const std::string& type) {

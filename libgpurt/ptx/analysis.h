@@ -34,9 +34,10 @@ struct Analysis {
   std::map<std::string, Declaration> imported;  // constants, shared memory, the compiler's tables
   std::vector<Declaration> shared;              // its own and the module's
 
-  // Lanes wait for each other, so they must leave together. Nor can a lane that has finished wait
+  // Lanes wait for each other, so they must leave together. Nor can a lane that finishes early wait
   // for the next block: the others count on its exit.
   bool lanes_cooperate = false;
+  bool in_lockstep = false;  // see lockstep.h
   bool copies_asynchronously = false;
   bool loops = false;  // see Rewritten
 

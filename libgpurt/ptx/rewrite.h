@@ -14,7 +14,7 @@
 namespace gpurt::ptx {
 
 // Raised with every change to what rewrite() makes, since its results are kept on disk.
-inline constexpr uint32_t kRewriteVersion = 2;
+inline constexpr uint32_t kRewriteVersion = 3;
 
 // From Volta on, the lanes of a warp may meet at a barrier by different instructions.
 inline constexpr uint32_t kOldestTarget = 70;
@@ -24,7 +24,7 @@ struct RewriteOptions {
   bool flush = false;
   bool switches = false;
   uint32_t max_registers = 0;  // for each thread, or zero for no new limit
-  uint32_t stride = 1024;      // about how many instructions a thread may run without a check
+  uint32_t stride = 1280;      // about how many instructions a thread may run without a check
 
   auto operator<=>(const RewriteOptions&) const = default;
 };

@@ -311,6 +311,12 @@ mov.u32 %_a, %clock; sub.s32 %_a, %_a, %_due; setp.ge.s32 %_p, %_a, 0;
 $_stay#0:
 )";
 
+// Measures how far a counter of #0 bits is from its bound, #2 - #3, with the register #1. Leaves in
+// %_p whether that is over #4, and in %_count the distance, or #5 if that is less.
+const std::string_view routine::kMeasureStrip = R"(
+sub.s#0 #1, #2, #3; setp.gt.u#0 %_p, #1, #4; min.u#0 #1, #1, #5; cvt.u32.u#0 %_count, #1;
+)";
+
 // Goes to #0 unless %_p holds in every lane here, so that they stay together.
 const std::string_view routine::kUnlessAll = R"(
 activemask.b32 %_a;

@@ -52,8 +52,8 @@ class Code {
 
 // routines.cpp says what each takes and leaves.
 namespace routine {
-extern const std::string_view kDeclare, kStart, kCheck, kUnlessAll, kLook, kCommit, kBarrier,
-    kFindContext, kBeginSave, kFinish, kLeave, kBeginSharedSave, kCopyShared, kCopyLocal,
+extern const std::string_view kDeclare, kStart, kCheck, kMeasureStrip, kUnlessAll, kLook, kCommit,
+    kBarrier, kFindContext, kBeginSave, kFinish, kLeave, kBeginSharedSave, kCopyShared, kCopyLocal,
     kFindPoint, kResumed;
 }  // namespace routine
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 //
 // A check at a loop's head costs several instructions, which a short loop cannot afford each time
-// round. So a counted loop gets a second copy that runs many rounds unchecked, whenever that many
-// are sure to be left, and other short loops are unrolled.
+// round. So a counted loop gets a second copy, the strip, that runs many rounds unchecked, and
+// other short loops are unrolled.
 #include "ptx/weave.h"
 
 #include <algorithm>
@@ -19,6 +19,7 @@ namespace {
 // A thread waits about as long for global memory as for this many turns among other warps.
 constexpr uint32_t kMemoryWeight = 32;
 constexpr uint32_t kShortestStrip = 4;
+constexpr uint32_t kStripOps = 256;  // in the body of a strip's loop
 // A check is then under 3% of a round.
 constexpr uint32_t kUnrolledWeight = 128;
 constexpr uint32_t kMostCopies = 8;
@@ -33,7 +34,7 @@ class Weaver {
         plan_(plan),
         stride_(stride),
         parks_(plan.flushes || plan.switches),
-        free_(plan.loops && !parks_ && analysis.shared.empty() &&
+        free_(plan.loops && !parks_ && analysis.shared.empty() && !analysis.lanes_cooperate &&
               std::ranges::none_of(ops_, is_barrier)),
         code_({.loops = plan.loops,
                .parks = parks_,
@@ -182,26 +183,40 @@ class Weaver {
     return add_op(i), i;
   }
 
+  // One round as usual, then as many unchecked as are sure to be left and fit the stride. That
+  // first round has settled whether the block can be flushed.
   void add_strip(size_t head, size_t latch, const CountedLoop& loop, uint32_t weight) {
-    const uint32_t rounds = std::bit_floor(stride_ / weight);
-    const std::string distance = loop.bits == 64 ? "%_A" : "%_a";
+    const uint32_t rounds = stride_ / weight;
+    // Left to itself, the assembler unrolls all of it, into over 10 KiB of code.
+    const uint32_t copies =
+        std::bit_floor(std::clamp<uint32_t>(kStripOps / (latch - head), 1, rounds));
+    const bool lanes_wait = has(Effect::kWarp, head, latch);
+    // All threads then enter each strip, so none is in a place to leave while others are in one.
+    const bool as_one = a_.in_lockstep && (lanes_wait || has(Effect::kBarrier, head, latch));
+    // Lanes that wait for each other must have strips of the same length.
+    const uint32_t fewest = lanes_wait && !as_one ? rounds : copies;
     const std::string again = "$_again" + std::to_string(head);
+
     for (size_t i = head; i < latch; ++i) {
       if (i > head) add_label(i);
       add_op(i);
     }
     code_.add("#0bra #1; bra #1_over;\n#1:", guard_of(ops_[latch]), again);
-    code_.add("sub.s#0 #1, #2, #3; setp.gt.u#0 %_p, #1, #4;", loop.bits, distance, loop.to,
-              loop.from, rounds * loop.step);
-    code_.add(routine::kUnlessAll, label(head));
-    // Left to itself, the assembler unrolls all of it, into over 10 KiB of code.
-    const uint32_t copies =
-        std::bit_floor(std::clamp<uint32_t>(kUnrolledWeight / (latch - head), 1, rounds));
-    code_.add("mov.u32 %_count, #0;\n#1_strip:\n.pragma \"nounroll\";", rounds / copies, again);
-    for (uint32_t copy = 0; copy < copies; ++copy)
-      for (size_t i = head; i < latch; ++i) add_op(i);
-    code_.add("add.s32 %_count, %_count, -1; setp.ne.s32 %_p, %_count, 0; @%_p bra #0_strip;",
-              again);
+    code_.add(routine::kMeasureStrip, loop.bits, loop.bits == 64 ? "%_A" : "%_a", loop.to,
+              loop.from, fewest * loop.step, rounds * loop.step + 1);
+    code_.add(as_one ? "@!%_p bra #0;" : routine::kUnlessAll, label(head));
+    code_.add("#0_strip:\n.pragma \"nounroll\";", again);
+    for (uint32_t copy = 0; copy < copies; ++copy) {
+      for (size_t i = head; i < latch; ++i) {
+        if (is_barrier(ops_[i]) && !as_one) {
+          code_.add(routine::kBarrier, i);
+        } else if (!a_.hoisted[i]) {
+          add_instruction(ops_[i]);
+        }
+      }
+    }
+    code_.add("sub.u32 %_count, %_count, #0; setp.gt.u32 %_p, %_count, #0; @%_p bra #1_strip;",
+              copies * loop.step, again);
     code_.add("bra #0;\n#1_over:", label(head), again);
   }
 

@@ -111,7 +111,7 @@ def test_each_kind_of_scenario_runs_and_the_policy_is_put_back(gpurt, tmp_path):
 
 def test_each_kernel_of_the_preemption_study_computes_rightly(gpurt):
     trials = bench(gpurt, "preempt-*-switch", "stoppable-stream", "--seconds", 0.2, "--latency", "1ms")
-    assert len(trials) == 8
+    assert len(trials) == 9
     for trial in trials.values():
         assert trial["status"] == "done" and trial["params"]["preempt"] == (4 if "switch" in trial["scenario"] else 1)
         assert trial["tenants"][0]["latency_ns"] == 1e6

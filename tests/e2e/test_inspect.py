@@ -19,7 +19,8 @@ def test_says_what_applies_and_why(gpurt):
     ways = {name: [way for way in ("drain", "flush", "switch") if kernel[way]["applies"]]
             for name, kernel in kernels.items()}
     assert (ways.pop("chained"), ways.pop("counting")) == ([], ["drain"])
-    assert list(ways.values()) == [["drain", "flush", "switch"]] * 7
+    assert list(ways.values()) == [["drain", "flush", "switch"]] * 9
+    assert [name for name, kernel in kernels.items() if "sub-grids" in kernel["drain"]["why"]] == ["warps", "counting"]
     assert "if its arguments overlap" in kernels["copying"]["flush"]["why"]
     assert "in place" in kernels["in_place"]["flush"]["why"]
     assert "until atom" in kernels["atomics"]["flush"]["why"]
@@ -28,7 +29,7 @@ def test_says_what_applies_and_why(gpurt):
 
 
 def test_vendors_assembler_takes_the_rewritten_kernels(gpurt, tmp_path):
-    for name in "shared", "warps", "variables":
+    for name in "shared", "warps", "tiled", "shuffled", "variables":
         for form in [], ["--drain-only"]:
             (tmp_path / "k.ptx").write_text(gpurt("inspect", PROGRAM, "--ptx", name, *form).stdout)
             subprocess.run([cuda_home() / "bin/ptxas", "-arch=sm_90", "--warning-as-error",

@@ -18,6 +18,8 @@ VICTIMS = {
     "divergent": (True, True),
     "warps": (True, True),
     "warps aliased": (False, True),
+    "tiled": (True, True),
+    "shuffled": (True, True),
     "variables": (None, True),
     "counting": (False, False),
 }

@@ -52,8 +52,8 @@ void add_preemption(std::vector<Scenario>& all) {
   static constexpr std::pair<const char*, Work Workloads::*> kVictims[] = {
       {"long", &Workloads::long_hog},     {"wave", &Workloads::wave},
       {"update", &Workloads::update},     {"tiles", &Workloads::tiles},
-      {"shuffles", &Workloads::shuffles}, {"ragged", &Workloads::ragged},
-      {"stream", &Workloads::stream}};
+      {"shuffles", &Workloads::shuffles}, {"exits", &Workloads::exits},
+      {"ragged", &Workloads::ragged},     {"stream", &Workloads::stream}};
   const Scenario common{.name = {},
                         .description = {},
                         .tenants = {},

@@ -81,6 +81,7 @@ Workloads::Workloads(Solo& solo) : solo(solo) {
     update = kernels("update", 300000, solo.blocks_to_fill(), 4, load::kUpdate);
     tiles = kernels("tiles", 8000, 32 * 1056, 4, load::kTiles);
     shuffles = kernels("shuffles", 3200, 84 * 1056, 4, load::kShuffles);
+    exits = kernels("exits", 3200, 84 * 1056, 4, load::kExits);
     ragged = kernels("ragged", 3200, 84 * 1056, 4, load::kRagged);
     stream = kernels("stream", 16, 1 << 22, 8, load::kUpdate);
     small = narrow(solo, "small", 100000, 16);
@@ -99,6 +100,7 @@ Workloads::Workloads(Solo& solo) : solo(solo) {
     update = kernels("update", 20 * unit.iters, unit.blocks, 2, load::kUpdate);
     tiles = kernels("tiles", 4 * unit.iters, 4 * unit.blocks, 2, load::kTiles);
     shuffles = kernels("shuffles", 2 * unit.iters, 10 * unit.blocks, 2, load::kShuffles);
+    exits = kernels("exits", 2 * unit.iters, 10 * unit.blocks, 2, load::kExits);
     ragged = kernels("ragged", 2 * unit.iters, 10 * unit.blocks, 2, load::kRagged);
     stream = kernels("stream", 16, unit.iters * unit.blocks / 2, 2, load::kUpdate);
     small = narrow(solo, "small", unit.iters * unit.blocks, 1);

@@ -21,6 +21,7 @@ struct Workloads {
   Work update;
   Work tiles;
   Work shuffles;
+  Work exits;
   Work ragged;
   Work stream;
   Work small;

@@ -113,6 +113,29 @@ __global__ void warps(unsigned* out, const unsigned* in, int rounds) {
   out[own_word()] = x;
 }
 
+// All threads pass its barriers together, so most of those go unchecked.
+__global__ void tiled(unsigned* out, const unsigned* in, int rounds) {
+  __shared__ unsigned ring[kThreads];
+  const unsigned thread = own_thread();
+  unsigned x = churn(in[own_word()], thread % 5 * 8);
+#pragma unroll 1
+  for (unsigned i = blockIdx.x % 7; i < rounds / 16; ++i) {
+    ring[thread] = churn(x, 8);
+    __syncthreads();
+    x += ring[(thread + 33) % kThreads];
+    __syncthreads();
+  }
+  out[own_word()] = churn(x, thread % 3 * 64);
+}
+
+// Its lanes part only after their last shuffle, so it runs as resident blocks.
+__global__ void shuffled(unsigned* out, const unsigned* in, int rounds) {
+  unsigned x = in[own_word()];
+#pragma unroll 1
+  for (int i = 0; i < rounds / 16; ++i) x = churn(x, 8) + __shfl_xor_sync(~0u, x, i % 32);
+  if (x % 3 == 0) out[own_word()] = churn(x, x % 64);
+}
+
 // The module's variables, a call and local memory.
 __global__ void variables(unsigned* out, const unsigned* in, int rounds) {
   unsigned table[13];
@@ -151,6 +174,8 @@ const void* kernel_named(std::string_view name) {
   GPURT_KERNEL(shared);
   GPURT_KERNEL(divergent);
   GPURT_KERNEL(warps);
+  GPURT_KERNEL(tiled);
+  GPURT_KERNEL(shuffled);
   GPURT_KERNEL(variables);
   GPURT_KERNEL(counting);
   GPURT_KERNEL(chained);

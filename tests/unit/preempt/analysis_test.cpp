@@ -96,13 +96,44 @@ TEST(Analysis, ACarryCannotBeSaved) {
   }
 }
 
-TEST(Analysis, LanesThatCooperateExitAndCannotCommit) {
+TEST(Analysis, ThreadsAreInLockstepUnlessTheyMayPartAtAWait) {
+  const std::string own = "setp.lt.u32 q, id, n;";
+  for (const std::string wait : {"bar.sync 0;", "shfl.sync.bfly.b32 x, x, 1, 31, -1;"}) {
+    const std::string together[] = {
+        even_loop_of(wait), "setp.eq.u32 q, t, 3; @q ret;" + even_loop_of(wait),
+        even_loop_of(own + "@q bra on; ld.global.u32 x, [theirs]; on:" + wait),
+        "own: add.u32 x, x, 5;  setp.lt.u32 q, x, n; @q bra own;" + even_loop_of(wait),
+        even_loop_of(wait) + own + "@q ret;"};
+    for (const std::string& body : together)
+      EXPECT_TRUE(Analysed(kernel_with(body))->in_lockstep) << body;
+
+    const std::string apart[] = {
+        own + "@q ret;" + even_loop_of(wait),
+        own + "@q " + wait,
+        even_loop_of(own + "@q bra on;" + wait + "on:"),
+        even_loop_of(wait + own + "@q bra out;") + "out:",
+        own + "@q add.u32 n, n, 1;" + even_loop_of(wait),
+        own + "@q bra on; mov.u32 n, 7; on:" + even_loop_of(wait),
+        own + "@q bra far; on:" + even_loop_of(wait) + "ret; far: mov.u32 n, 7; bra on;",
+        "mov.u32 t, 0; own: add.u32 t, t, 1; setp.lt.u32 q, t, id; @q bra own; mov.u32 n, t;" +
+            even_loop_of(wait),
+        even_loop_of(wait + "mov.u32 n, t; mov.u32 t, %laneid;"),
+        "ld.global.u32 n, [v];" + even_loop_of(wait),
+        "add.cc.u32 x, x, x; addc.u32 n, n, 0;" + even_loop_of(wait)};
+    for (const std::string& body : apart)
+      EXPECT_FALSE(Analysed(kernel_with(body))->in_lockstep) << body;
+  }
+}
+
+TEST(Analysis, LanesThatCooperateExitEarlyAndCannotCommit) {
   const std::string shuffle = "shfl.sync.bfly.b32 x, x, 1, 31, -1;";
-  EXPECT_TRUE(Analysed(kernel_with(loop_of("bar.sync 0;")))->loops);
-  const Analysed plain(kernel_with(loop_of(shuffle)));
+  const std::string early = "setp.gt.u32 q, id, n; @q ret;";
+  EXPECT_TRUE(Analysed(kernel_with(early + even_loop_of("bar.sync 0;")))->loops);
+  EXPECT_TRUE(Analysed(kernel_with(even_loop_of(shuffle)))->loops);
+  const Analysed plain(kernel_with(early + even_loop_of(shuffle)));
   EXPECT_FALSE(plain->loops);
   EXPECT_EQ(plain->no_flush, "");
-  const Analysed atomic(kernel_with(loop_of(shuffle + "red.add.u32 [v], 1;")));
+  const Analysed atomic(kernel_with(even_loop_of(shuffle + "red.add.u32 [v], 1;")));
   EXPECT_NE(atomic->no_flush, "");
   EXPECT_EQ(atomic->no_switch, "");
 }

@@ -23,4 +23,10 @@ inline std::string loop_of(const std::string& step) {
   return "mov.u32 i, 0; again: " + step + " add.u32 i, i, 1; setp.lt.u32 p, i, n; @p bra again;";
 }
 
+// The same, with a counter that never holds a thread's own value, as i has.
+inline std::string even_loop_of(const std::string& step) {
+  return ".reg .b32 c; mov.u32 c, 0; again: " + step +
+         " add.u32 c, c, 1; setp.lt.u32 p, c, n; @p bra again;";
+}
+
 }  // namespace gpurt::test

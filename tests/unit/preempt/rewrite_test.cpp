@@ -112,6 +112,12 @@ TEST_F(Rewrite, LoopsOfEveryFormKeepTheirCount) {
   }
 }
 
+TEST_F(Rewrite, StripsOfEveryLengthKeepEachLanesCount) {
+  constexpr ptx::RewriteOptions kSeveralPasses{.switches = true, .stride = 600};
+  const std::string body = "add.u32 n, n, id;" + loop_of("mad.lo.u32 x, x, 33, i;");
+  for (const uint32_t count : {1, 150}) expect_same(body, count, kSeveralPasses);
+}
+
 TEST_F(Rewrite, SwitchKeepsEveryKindOfState) {
   const std::string body =
       ".local .align 4 .b8 stack[8]; .shared .align 4 .b8 tile[256]; .reg .f64 d;"
@@ -140,9 +146,13 @@ TEST_F(Rewrite, BarriersSurviveTheCopyingOfTheirLoop) {
   const std::string swap =
       "st.shared.u32 [a], x; bar.sync 0; ld.shared.u32 t, [b]; mad.lo.u32 x, x, 3, t; bar.sync 0;";
   const std::string branch = "setp.lt.u32 q, x, t; @q bra on; not.b32 x, x; on:";
-  for (const std::string& step : {swap, swap + branch}) {
-    EXPECT_GT(expect_same(before + loop_of(step), 300, kSwitching).switched, 0U);
-    EXPECT_GT(expect_same(before + loop_of(step), 300, kFlushing).flushed, 0U);
+  // In lockstep, and with one warp that has fewer rounds than the other.
+  for (const char* rounds : {"", "and.b32 t, id, 32; add.u32 n, n, t; st.shared.u32 [a], 0;"}) {
+    for (const std::string& step : {swap, swap + branch}) {
+      const std::string body = before + rounds + even_loop_of(step);
+      EXPECT_GT(expect_same(body, 300, kSwitching).switched, 0U);
+      EXPECT_GT(expect_same(body, 300, kFlushing).flushed, 0U);
+    }
   }
 }
 
@@ -157,10 +167,13 @@ TEST_F(Rewrite, ChunksCrossTheRowsOfAGrid) {
 }
 
 TEST_F(Rewrite, OnlyWholeWarpsLeaveWhereLanesCooperate) {
-  const std::string body = loop_of("shfl.sync.bfly.b32 t, x, 1, 31, -1; mad.lo.u32 x, x, 3, t;");
-  EXPECT_GT(expect_same(body, 1000, kSwitching).switched, 0U);
-  EXPECT_GT(expect_same(body, 1000, kFlushing, ptx::kStoresRepeat).flushed, 0U);
-  EXPECT_EQ(expect_same(body, 1000, kFlushing).flushed, 0U);
+  const std::string loop =
+      even_loop_of("shfl.sync.bfly.b32 t, x, 1, 31, -1; mad.lo.u32 x, x, 3, t;");
+  for (const std::string& body : {loop, "setp.eq.u32 q, id, 200; @q ret;" + loop}) {
+    EXPECT_GT(expect_same(body, 1000, kSwitching).switched, 0U);
+    EXPECT_GT(expect_same(body, 1000, kFlushing, ptx::kStoresRepeat).flushed, 0U);
+    EXPECT_EQ(expect_same(body, 1000, kFlushing).flushed, 0U);
+  }
 }
 
 TEST_F(Rewrite, FlushEndsWithTheFirstEffectThatCannotBeRepeated) {

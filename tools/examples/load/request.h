@@ -16,6 +16,7 @@ enum Shape : int64_t {
   kTiles,     // passes values round its block, through 16 KiB of shared memory
   kShuffles,  // passes them round its warp
   kRagged,    // blocks and lanes take unequal times, and add to their results atomically
+  kExits,     // shuffles, after a test at which some lanes might have exited
   kShapes,
 };
 

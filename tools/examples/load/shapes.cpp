@@ -40,6 +40,7 @@ constexpr char kRound[] = R"(
   mad.lo.s32 %x, %x, 1664525, 1013904223;)";
 
 constexpr char kStore[] = "st.global.u32 [%address], %x;";
+constexpr char kShuffle[] = "shfl.sync.idx.b32 %x, %x, %u, 31, 0xffffffff;";
 
 // What goes before the loop, at the end of each of its steps, and after it.
 struct Parts {
@@ -67,8 +68,10 @@ Parts parts_of(Shape shape) {
   ld.shared.u32 %x, [%t];)",
               kStore};
     case kShuffles:
-      return {"add.u32 %u, %thread, 1; and.b32 %u, %u, 31;",
-              "shfl.sync.idx.b32 %x, %x, %u, 31, 0xffffffff;", kStore};
+      return {"add.u32 %u, %thread, 1; and.b32 %u, %u, 31;", kShuffle, kStore};
+    case kExits:
+      return {"setp.lt.s32 %more, %id, 0; @%more ret; add.u32 %u, %thread, 1; and.b32 %u, %u, 31;",
+              kShuffle, kStore};
     default:
       return {R"(
   rem.u32 %t, %block, 7;
@@ -110,6 +113,7 @@ uint32_t result_of(Shape shape, uint32_t id, int iters, uint32_t launches) {
     case kTiles:
       return passed_round(kThreads);
     case kShuffles:
+    case kExits:
       return passed_round(kLanes);
     default:
       return launches *
