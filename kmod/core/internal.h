@@ -250,7 +250,7 @@ void gpurt_tenure_notify(struct gpurt_context *ctx);
 /* room.c */
 void gpurt_room_init(struct gpurt_room *room);
 void gpurt_room_claim(struct gpurt_context *ctx, enum gpurt_claim claim, u64 now);
-void gpurt_room_end_turn(struct gpurt_context *ctx);
+void gpurt_room_end_turn(struct gpurt_context *ctx, u64 now);
 void gpurt_room_freed(struct gpurt_context *ctx, u64 bytes);
 u64 gpurt_room_run(struct gpurt_device *dev, u64 now);
 

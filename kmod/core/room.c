@@ -23,9 +23,6 @@
 #define MOST_PASSERS	4
 #define PASS_FACTOR	4
 
-/* The lowest bit of a rank. */
-#define RANK_IN_TURN	1
-
 /**
  * struct stock - what all contexts have, apart from victims that do not respond
  * @movable_bytes: what evictions can free
@@ -71,14 +68,15 @@ static u32 rank_of(const struct gpurt_context *ctx, u64 now)
 	return ctx->tenure.claim == GPURT_CLAIM_BRIEF ? rank + 2 * (GPURT_MAX_PRIORITY + 1) : rank;
 }
 
-static void take_place(struct gpurt_context *ctx, u32 rank)
+static void take_place(struct gpurt_context *ctx, u32 rank, u64 now)
 {
 	struct list_head *line = &ctx->vgpu->device->room.line, *behind = line;
 	struct gpurt_tenure *tenure = &ctx->tenure, *other;
 
 	tenure->rank = rank;
+	tenure->since_ns = tenure->since_ns ?: now;
 	list_for_each_entry(other, line, line_node) {
-		if (other->rank < tenure->rank) {
+		if (other->rank == rank ? other->since_ns > tenure->since_ns : other->rank < rank) {
 			behind = &other->line_node;
 			break;
 		}
@@ -88,13 +86,13 @@ static void take_place(struct gpurt_context *ctx, u32 rank)
 
 static void join_line(struct gpurt_context *ctx, u64 now)
 {
-	take_place(ctx, rank_of(ctx, now));
+	take_place(ctx, rank_of(ctx, now), now);
 	ctx->tenure.hopeless_ns = GPURT_NEVER;
 	pronounce(ctx, GPURT_VERDICT_WAIT);
 }
 
 /* If it kept the place that its turn gave it, it would at once evict whoever has evicted it. */
-void gpurt_room_end_turn(struct gpurt_context *ctx)
+void gpurt_room_end_turn(struct gpurt_context *ctx, u64 now)
 {
 	struct gpurt_tenure *tenure = &ctx->tenure;
 
@@ -102,7 +100,8 @@ void gpurt_room_end_turn(struct gpurt_context *ctx)
 	if (list_empty(&tenure->line_node) || !(tenure->rank & RANK_IN_TURN))
 		return;
 	list_del_init(&tenure->line_node);
-	take_place(ctx, tenure->rank - RANK_IN_TURN);
+	tenure->since_ns = 0;
+	take_place(ctx, tenure->rank - RANK_IN_TURN, now);
 }
 
 static void begin_turn(struct gpurt_context *ctx, u64 now)
@@ -132,6 +131,9 @@ void gpurt_room_claim(struct gpurt_context *ctx, enum gpurt_claim claim, u64 now
 	} else if (tenure->order.verdict) {
 		if (ctx == room->claimant && !room->passing)
 			begin_turn(ctx, now);
+		/* One that has only passed is still owed its turn. */
+		if (ctx != room->claimant || !room->passing)
+			tenure->since_ns = 0;
 		pronounce(ctx, GPURT_VERDICT_NONE);
 	}
 }
@@ -283,8 +285,8 @@ static u64 admit(struct gpurt_device *dev, u64 now)
 	if (!head)
 		return GPURT_NEVER;
 	/* Let in between two allocations of a growing job, it would be evicted for the next. */
-	if (head->tenure.short_bytes && head->tenure.rank < dev->room.kept_rank &&
-	    now < dev->room.kept_ns)
+	if (head->tenure.short_bytes && now < dev->room.kept_ns &&
+	    head->tenure.rank + RANK_IN_TURN == dev->room.kept_rank)
 		return dev->room.kept_ns;
 	until = try_to_admit(head, false, now);
 	if (!until)

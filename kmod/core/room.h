@@ -13,6 +13,9 @@
 
 #include <gpurt/policy/types.h>
 
+/* In a rank: the claim was made during the context's turn. */
+#define RANK_IN_TURN	1
+
 /**
  * struct gpurt_tenure - a context's hold on memory
  * @order: what it is to do
@@ -29,6 +32,7 @@
  * @evicting: it has begun to follow its order
  * @line_node: in &gpurt_room.line while its claim stands
  * @rank: its place there, the highest first
+ * @since_ns: since when it has been waiting for a turn, or zero
  * @heard_ns: when it last reported
  * @yielded_ns: when it was last ordered to evict, or did
  * @hopeless_ns: since when its claim could not be met, or GPURT_NEVER
@@ -49,6 +53,7 @@ struct gpurt_tenure {
 	bool evicting;
 	struct list_head line_node;
 	u32 rank;
+	u64 since_ns;
 	u64 heard_ns;
 	u64 yielded_ns;
 	u64 hopeless_ns;

@@ -83,8 +83,9 @@ static u64 protected_until(const struct gpurt_context *ctx, const struct gpurt_c
 		return rested_at(ctx, now);
 	if (priority < rival || claimant->tenure.claim == GPURT_CLAIM_BRIEF || !ctx->tenure.turn_ns)
 		return 0;
-	/* Two that grow in their turns would wait for each other. */
-	if (!list_empty(&ctx->tenure.line_node) && gpurt_turn_lasts(claimant, now))
+	/* If it stood behind the claimant in the line, each would wait for the other. */
+	if (!list_empty(&ctx->tenure.line_node) &&
+	    (!(ctx->tenure.rank & RANK_IN_TURN) || (claimant->tenure.rank & RANK_IN_TURN)))
 		return 0;
 
 	/* The smaller share has the plain length. */
@@ -138,7 +139,7 @@ static u64 order_eviction(struct gpurt_context *ctx, u64 bytes, u64 now)
 		tenure->yielded_ns = now;
 		tenure->evicting = false;
 	}
-	gpurt_room_end_turn(ctx);
+	gpurt_room_end_turn(ctx, now);
 	tenure->order.keep_bytes = gpurt_excess(left, bytes);
 	gpurt_tenure_notify(ctx);
 	return left - tenure->order.keep_bytes;

@@ -169,6 +169,33 @@ TEST_F(Room, JobsThatGrowDoNotEvictEachOtherAtEveryStep) {
   EXPECT_LE(evicted, 200U);
 }
 
+TEST_F(Room, AJobThatGrowsHoldsUpNoLowerPriority) {
+  settled(kCard, {}, /*busy=*/false).claim = GPURT_CLAIM_NONE;
+  play(3s);
+  Job& growing = settled(1, {{kPriority, 1}});
+  const Job& low = job(10);
+  ++growing.size;
+  EXPECT_LE(until([&] { return low.present == 10; }), 20ms);
+}
+
+TEST_F(Room, AJobThatGrowsLateInALongTurnGivesWay) {
+  settled(30, {}, /*busy=*/false).claim = GPURT_CLAIM_NONE;
+  Job& holder = settled(70, {{kShare, 300}});
+  const Job& head = job(60);
+  play(1500ms);
+  ASSERT_EQ(head.present, 0U);
+  holder.size += 5;
+  EXPECT_LE(until([&] { return head.present > 0; }), 5ms);
+}
+
+TEST_F(Room, AJobThatPassesKeepsItsPlace) {
+  for (int i = 0; i < 3; ++i) settled(80);
+  Job& small = settled(10);
+  play(3s);
+  small.growth = 20;
+  EXPECT_LE(until([&] { return !small.growth; }), 500ms);
+}
+
 TEST_F(Room, ASmallJobRunsBesideLargeOnesWithoutDelayingThem) {
   const Job &first = settled(70), &second = settled(70), &small = settled(25);
   play(5s);
