@@ -317,9 +317,11 @@ const std::string_view routine::kMeasureStrip = R"(
 sub.s#0 #1, #2, #3; setp.gt.u#0 %_p, #1, #4; min.u#0 #1, #1, #5; cvt.u32.u#0 %_count, #1;
 )";
 
-// Goes to #0 unless %_p holds in every lane here, so that they stay together.
+// Goes to #0 unless %_p holds in every lane here, so that they stay together. Those that cooperate
+// must also agree on %_count.
 const std::string_view routine::kUnlessAll = R"(
 activemask.b32 %_a;
+[t] match.all.sync.b32 %_b|%_q, %_count, %_a; and.pred %_p, %_p, %_q;
 [t] vote.sync.ballot.b32 %_a, %_p, %_a; setp.eq.u32 %_p, %_a, 4294967295;
 [!t] vote.sync.all.pred %_p, %_p, %_a;
 @!%_p bra #0;

@@ -190,11 +190,9 @@ class Weaver {
     // Left to itself, the assembler unrolls all of it, into over 10 KiB of code.
     const uint32_t copies =
         std::bit_floor(std::clamp<uint32_t>(kStripOps / (latch - head), 1, rounds));
-    const bool lanes_wait = has(Effect::kWarp, head, latch);
     // All threads then enter each strip, so none is in a place to leave while others are in one.
-    const bool as_one = a_.in_lockstep && (lanes_wait || has(Effect::kBarrier, head, latch));
-    // Lanes that wait for each other must have strips of the same length.
-    const uint32_t fewest = lanes_wait && !as_one ? rounds : copies;
+    const bool as_one =
+        a_.in_lockstep && (has(Effect::kWarp, head, latch) || has(Effect::kBarrier, head, latch));
     const std::string again = "$_again" + std::to_string(head);
 
     for (size_t i = head; i < latch; ++i) {
@@ -203,7 +201,7 @@ class Weaver {
     }
     code_.add("#0bra #1; bra #1_over;\n#1:", guard_of(ops_[latch]), again);
     code_.add(routine::kMeasureStrip, loop.bits, loop.bits == 64 ? "%_A" : "%_a", loop.to,
-              loop.from, fewest * loop.step, rounds * loop.step + 1);
+              loop.from, copies * loop.step, rounds * loop.step + 1);
     code_.add(as_one ? "@!%_p bra #0;" : routine::kUnlessAll, label(head));
     code_.add("#0_strip:\n.pragma \"nounroll\";", again);
     for (uint32_t copy = 0; copy < copies; ++copy) {

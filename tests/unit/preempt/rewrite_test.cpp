@@ -29,6 +29,7 @@ class Rewrite : public testing::Test, public exec::AddressMap {
     memory_ = {};
     run(text, {kBlocks / rows_, rows_}, count, {});
     const Words expected = memory_.out;
+    EXPECT_NE(expected, Words{}) << body;
 
     const ptx::Rewritten kernel = ptx::rewrite(ptx::parse(text), "k", options).value();
     EXPECT_LE(kernel.context_bytes(kBlockThreads, 0) * kBlocks, sizeof memory_.contexts);
@@ -118,6 +119,15 @@ TEST_F(Rewrite, StripsOfEveryLengthKeepEachLanesCount) {
   for (const uint32_t count : {1, 150}) expect_same(body, count, kSeveralPasses);
 }
 
+TEST_F(Rewrite, LanesThatShareVolatileMemoryGetEqualStrips) {
+  const std::string body =
+      ".shared .u32 s[64]; .reg .b32 a, b; mov.u32 t, s; mad.lo.u32 a, i, 4, t;"
+      "xor.b32 b, i, 1; mad.lo.u32 b, b, 4, t; and.b32 t, i, 1; add.u32 n, n, t;" +
+      even_loop_of(
+          "st.volatile.shared.u32 [a], x; ld.volatile.shared.u32 t, [b]; mad.lo.u32 x, x, 6, t;");
+  for (const uint32_t count : {33, 64, 65, 66, 129}) expect_same(body, count, {.switches = true});
+}
+
 TEST_F(Rewrite, SwitchKeepsEveryKindOfState) {
   const std::string body =
       ".local .align 4 .b8 stack[8]; .shared .align 4 .b8 tile[256]; .reg .f64 d;"
@@ -144,7 +154,7 @@ TEST_F(Rewrite, BarriersSurviveTheCopyingOfTheirLoop) {
       ".shared .u32 s[64]; .reg .b32 a, b; mov.u32 t, s;"
       "mad.lo.u32 a, i, 4, t; xor.b32 i, i, 33; mad.lo.u32 b, i, 4, t;";
   const std::string swap =
-      "st.shared.u32 [a], x; bar.sync 0; ld.shared.u32 t, [b]; mad.lo.u32 x, x, 3, t; bar.sync 0;";
+      "st.shared.u32 [a], x; bar.sync 0; ld.shared.u32 t, [b]; mad.lo.u32 x, x, 6, t; bar.sync 0;";
   const std::string branch = "setp.lt.u32 q, x, t; @q bra on; not.b32 x, x; on:";
   // In lockstep, and with one warp that has fewer rounds than the other.
   for (const char* rounds : {"", "and.b32 t, id, 32; add.u32 n, n, t; st.shared.u32 [a], 0;"}) {
@@ -168,7 +178,7 @@ TEST_F(Rewrite, ChunksCrossTheRowsOfAGrid) {
 
 TEST_F(Rewrite, OnlyWholeWarpsLeaveWhereLanesCooperate) {
   const std::string loop =
-      even_loop_of("shfl.sync.bfly.b32 t, x, 1, 31, -1; mad.lo.u32 x, x, 3, t;");
+      even_loop_of("shfl.sync.bfly.b32 t, x, 1, 31, -1; mad.lo.u32 x, x, 6, t;");
   for (const std::string& body : {loop, "setp.eq.u32 q, id, 200; @q ret;" + loop}) {
     EXPECT_GT(expect_same(body, 1000, kSwitching).switched, 0U);
     EXPECT_GT(expect_same(body, 1000, kFlushing, ptx::kStoresRepeat).flushed, 0U);
