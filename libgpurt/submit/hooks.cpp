@@ -123,8 +123,14 @@ CUresult query(CUstream handle, Call call) {
 CUresult synchronize(CUstream handle, Call call) {
   const auto stream = Registry::get().find(handle);
   if (!stream) return call();
-  if (const std::lock_guard lock(stream->mutex); !stream->in_call()) stream->end_slice();
+  Slice last;
+  if (const std::lock_guard lock(stream->mutex); !stream->in_call()) {
+    stream->end_slice();
+    last = stream->last_slice();
+  }
   const CUresult result = call();
+  if (result == CUDA_SUCCESS && last.lane)
+    stream->context().lanes(last.lane->engine).note_over(last);
   stream->context().reap();
   return result;
 }

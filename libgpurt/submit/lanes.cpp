@@ -2,6 +2,7 @@
 #include "submit/lanes.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace gpurt {
 namespace {
@@ -76,6 +77,15 @@ void Lanes::finish_after(const Slice& slice, CUevent event, EventPool& pool) {
   const std::lock_guard lock(pending_mutex_);
   pending_[slice.lane->index].push_back({slice, event, &pool});
   ++pending_count_;
+}
+
+void Lanes::note_over(const Slice& slice) {
+  if (pending_count_ == 0) return;
+  const std::lock_guard lock(pending_mutex_);
+  for (Pending& each : pending_[slice.lane->index]) {
+    if (each.slice.start == slice.start && each.event)
+      each.pool->give_back(std::exchange(each.event, nullptr));
+  }
 }
 
 uint32_t Lanes::reap() {

@@ -67,6 +67,8 @@ class Lanes {
   // For a slice whose end the device does not mark: the host does so now, or after an event.
   void finish(const Slice& slice);
   void finish_after(const Slice& slice, CUevent event, EventPool& pool);
+  // Spares reap() the query of its event, which the remote driver would ask its server.
+  void note_over(const Slice& slice);
 
   // Finishes the slices whose events have happened. Returns how long the shortest of those that
   // are still running is predicted to take, or zero if there is none.

@@ -62,6 +62,7 @@ class Stream {
 
   // Ends the open slice, if there is one. Any thread may do so.
   void end_slice();
+  const Slice& last_slice() const { return slice_; }
 
   // The same, and what comes next may have to wait for something other than its gate.
   void obstruct();

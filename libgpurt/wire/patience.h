@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "wire/pipe.h"
 
@@ -34,21 +35,27 @@ class Patience {
   static constexpr Duration kLongestNap = std::chrono::milliseconds(2);
   static constexpr int kNapDivisor = 16;  // so a wait ends at most 6% late
   static constexpr Duration kSlowYield = std::chrono::microseconds(500);
-  static constexpr int kCrowdedFactor = 50;  // so slow yields take 2% of the time
+  static constexpr int kRepeatFactor = 4;
+  static constexpr int kCrowdedFactor = 50;  // so slow yields take 2 to 4% of the time
   static constexpr Duration kLongestCrowded = std::chrono::seconds(1);
 
   // A thread that yields to a busy one waits out that one's time slice, by when the arbiter has
-  // stopped lingering for it. One that sleeps is woken at once. So a slow yield suspends spinning.
-  static void yield() {
+  // stopped lingering for it. One that sleeps is woken at once. So slow yields suspend spinning.
+  // Where spins are long that takes two in quick succession, since any machine stalls now and then.
+  void yield() const {
     const auto before = Clock::now();
     std::this_thread::yield();
-    if (const Duration lost = Clock::now() - before; lost > kSlowYield)
+    const auto after = Clock::now();
+    const Duration lost = after - before;
+    if (lost <= kSlowYield) return;
+    if (before - std::exchange(last_slow_, after) < lost * kRepeatFactor || lost > spin_)
       crowded_until_ = before + std::min(lost * kCrowdedFactor, kLongestCrowded);
   }
 
   Duration waited() const { return Clock::now() - start_; }
 
   static inline thread_local Clock::time_point crowded_until_;
+  static inline thread_local Clock::time_point last_slow_;
 
   Duration spin_;
   Clock::time_point start_ = Clock::now();

@@ -24,6 +24,7 @@ struct Wait {
   Fences fences;
   Held held = {};                           // ends when they are over
   std::function<std::string()> reply = {};  // makes the body then, if there is one
+  std::function<void()> afterwards = {};    // what need not delay the reply
 };
 
 struct Client {

@@ -100,12 +100,13 @@ Wait handle(Client& client, const wire::AwaitStream& call) {
   client.report_posted_failure();
   const auto stream = client.objects.find<Stream>(call.stream);
   // From the query libgpurt learns that the GPU is free, sooner than it would by itself.
-  return {client.streams.fences_of_stream(call.stream), {}, [stream] {
-            CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-            check(CU(cuStreamIsCapturing)(stream->handle, &status));
-            if (status == CU_STREAM_CAPTURE_STATUS_NONE) is_done(CU(cuStreamQuery)(stream->handle));
-            return std::string();
-          }};
+  const auto query = [stream] {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (CU(cuStreamIsCapturing)(stream->handle, &status) == CUDA_SUCCESS &&
+        status == CU_STREAM_CAPTURE_STATUS_NONE)
+      CU(cuStreamQuery)(stream->handle);
+  };
+  return {.fences = client.streams.fences_of_stream(call.stream), .afterwards = query};
 }
 
 void handle(Client& client, const wire::FollowEvent& call) {

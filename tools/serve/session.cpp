@@ -86,7 +86,7 @@ bool Session::finish_waits() {
   return pending_.remove_if([this](Pending& pending) {
     bool ended = true;
     attempt(pending.tag, [&] {
-      auto& [fences, held, make_reply] = pending.wait;
+      auto& [fences, held, make_reply, afterwards] = pending.wait;
       for (; !fences.empty(); fences.pop_back()) {
         if (!fences.back()->is_over()) return void(ended = false);
         // Only a call that may block makes the driver write out what kernels have printed.
@@ -95,6 +95,7 @@ bool Session::finish_waits() {
       held.clear();
       forward_output(STDOUT_FILENO);
       reply(pending.tag, CUDA_SUCCESS, make_reply ? make_reply() : "");
+      if (afterwards) afterwards();
     });
     return ended;
   });

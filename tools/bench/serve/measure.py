@@ -77,7 +77,9 @@ class Bench:
         return process
 
     def guest(self, vgpu: str) -> Shell:
-        return Shell(self.start(VM, "--gpu", vgpu, "--memory", 1024, "--", "sh"))
+        # Each program has a thread that waits by spinning, and a helper.
+        cpus = 4 if len(os.sched_getaffinity(0)) >= 8 else 2
+        return Shell(self.start(VM, "--gpu", vgpu, "--memory", 1024, "--cpus", cpus, "--", "sh"))
 
     def median_job_s(self, shell: Shell, prefix: str, work: dict[str, int]) -> tuple[float, float]:
         """And the jobs a second. The first window only warms up."""
