@@ -18,7 +18,7 @@ from typing import Any
 
 TWINS = ["sort", "particles", "stencil", "histogram", "search", "raycast"]
 SCENARIOS = ["alone", "shares", "periodic", "idle"]
-# Times the blocks that fill the device. Whether 5, 6 or 8 fit a multiprocessor, no wave is ragged.
+# Times the blocks that fill the device. Whether 4, 6 or 8 fit a multiprocessor, no wave is ragged.
 WAVES = 15
 RUN_S = 0.1
 

@@ -7,7 +7,7 @@
 namespace {
 
 constexpr unsigned kBins = kThreads;
-constexpr unsigned kPointsPerStep = 48;
+constexpr unsigned kPointsPerStep = 96;
 
 struct Job {
   const uint32_t* catalogue;  // ten bits for each of x, y and z
@@ -83,8 +83,8 @@ int main(int argc, char** argv) try {
   const Array<uint32_t> catalogue(points);
   Array<uint32_t> histograms(size_t{options.blocks} * kBins);
   const Job job{catalogue.data(), histograms.data(), options.steps};
-  return run_twin<ported>(options, plain, job, histograms,
-                          [&](unsigned block) { return expect(block, points); });
+  return run_twin<ported, 6>(options, plain, job, histograms,
+                             [&](unsigned block) { return expect(block, points); });
 } catch (const std::exception& error) {
   return report(error, kTwinsUsage);
 }

@@ -5,7 +5,7 @@
 
 namespace {
 
-constexpr unsigned kTile = 128;
+constexpr unsigned kTile = kThreads;
 constexpr float kSoftening = 0.01F;
 
 struct Job {
@@ -32,7 +32,7 @@ __host__ __device__ void attract(float4 mass, float4 at, float3& pull) {
 
 __device__ void add_tile(const Job& job, unsigned step, float4 at, float3& pull) {
   __shared__ float4 tile[kTile];
-  if (threadIdx.x < kTile) tile[threadIdx.x] = job.cloud[step * kTile + threadIdx.x];
+  tile[threadIdx.x] = loop::global(job.cloud)[step * kTile + threadIdx.x];
   __syncthreads();
 #pragma unroll 8
   for (const float4& mass : tile) attract(mass, at, pull);
@@ -83,8 +83,8 @@ int main(int argc, char** argv) try {
   const std::vector<float4> masses = tabulate(options.steps * kTile, body);
   const Array<float4> cloud(masses);
   Array<float> pulls(size_t{options.blocks} * kThreads * 3);
-  return run_twin<ported>(options, plain, Job{cloud.data(), pulls.data(), options.steps}, pulls,
-                          [&](unsigned block) { return expect(block, masses); });
+  return run_twin<ported, 4>(options, plain, Job{cloud.data(), pulls.data(), options.steps}, pulls,
+                             [&](unsigned block) { return expect(block, masses); });
 } catch (const std::exception& error) {
   return report(error, kTwinsUsage);
 }

@@ -56,11 +56,12 @@ bool is_right(const std::vector<T>& output, unsigned blocks, Expect expect) {
   return true;
 }
 
-// Runs the twin that was asked for, and returns the exit status.
-template <auto kPorted, class Job, class T, class Expect>
+// Runs the twin that was asked for, and returns the exit status. A port that gains from more
+// registers asks for fewer `kBlocks` to a multiprocessor.
+template <auto kPorted, unsigned kBlocks = kResident, class Job, class T, class Expect>
 int run_twin(const Options& options, void (*plain)(Job), const Job& job, Array<T>& output,
              Expect expect) {
-  std::optional<loop::Kernel<kPorted, kThreads, kResident>> ported;
+  std::optional<loop::Kernel<kPorted, kThreads, kBlocks>> ported;
   if (!options.plain) ported.emplace(loop::Shape{.blocks = options.blocks, .threads = kThreads});
   const auto run = [&] {
     output.clear();
