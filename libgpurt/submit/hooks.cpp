@@ -128,10 +128,13 @@ CUresult synchronize(CUstream handle, Call call) {
     stream->end_slice();
     last = stream->last_slice();
   }
+  Context& context = stream->context();
+  Lanes* const lanes = last.lane ? &context.lanes(last.lane->engine) : nullptr;
+  if (lanes) lanes->note_awaited(last);
+  if (driver_is_remote()) context.predictor().collect_if_due();
   const CUresult result = call();
-  if (result == CUDA_SUCCESS && last.lane)
-    stream->context().lanes(last.lane->engine).note_over(last);
-  stream->context().reap();
+  if (lanes && result == CUDA_SUCCESS) lanes->note_over(last);
+  context.reap();
   return result;
 }
 

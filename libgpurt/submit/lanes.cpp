@@ -79,13 +79,24 @@ void Lanes::finish_after(const Slice& slice, CUevent event, EventPool& pool) {
   ++pending_count_;
 }
 
-void Lanes::note_over(const Slice& slice) {
+void Lanes::update_pending(const Slice& slice, FunctionRef<void(Pending&)> update) {
   if (pending_count_ == 0) return;
   const std::lock_guard lock(pending_mutex_);
   for (Pending& each : pending_[slice.lane->index]) {
-    if (each.slice.start == slice.start && each.event)
-      each.pool->give_back(std::exchange(each.event, nullptr));
+    if (each.slice.start == slice.start && each.event) update(each);
   }
+}
+
+void Lanes::note_awaited(const Slice& slice) {
+  update_pending(slice, [](Pending& pending) {
+    pending.awaited_until = Clock::now() + std::chrono::nanoseconds(2 * pending.slice.used_ns);
+  });
+}
+
+void Lanes::note_over(const Slice& slice) {
+  update_pending(slice, [](Pending& pending) {
+    pending.pool->give_back(std::exchange(pending.event, nullptr));
+  });
 }
 
 uint32_t Lanes::reap() {
@@ -94,8 +105,8 @@ uint32_t Lanes::reap() {
   uint32_t shortest_us = 0;
   for (std::deque<Pending>& pending : pending_) {
     for (; !pending.empty(); pending.pop_front(), --pending_count_) {
-      const auto& [slice, event, pool] = pending.front();
-      if (event && !pool->is_over(event)) {
+      const auto& [slice, event, pool, awaited_until] = pending.front();
+      if (event && (Clock::now() < awaited_until || !pool->is_over(event))) {
         const uint32_t us = slice.reach() - slice.start;
         shortest_us = shortest_us ? std::min(shortest_us, us) : us;
         break;

@@ -8,11 +8,13 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
 #include <optional>
 
+#include "common/function_ref.h"
 #include "submit/event_pool.h"
 #include "tenancy/tenancy.h"
 
@@ -67,7 +69,10 @@ class Lanes {
   // For a slice whose end the device does not mark: the host does so now, or after an event.
   void finish(const Slice& slice);
   void finish_after(const Slice& slice, CUevent event, EventPool& pool);
-  // Spares reap() the query of its event, which the remote driver would ask its server.
+  // A thread is waiting for its end, and has seen that. Both spare reap() queries of its event,
+  // which the remote driver would ask its server. The first holds for twice the slice's predicted
+  // time.
+  void note_awaited(const Slice& slice);
   void note_over(const Slice& slice);
 
   // Finishes the slices whose events have happened. Returns how long the shortest of those that
@@ -81,12 +86,16 @@ class Lanes {
   void abandon(const EventPool& context);
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   struct Pending {
     Slice slice;
     CUevent event;  // null once it is known to be over
     EventPool* pool;
+    Clock::time_point awaited_until = {};
   };
 
+  void update_pending(const Slice& slice, FunctionRef<void(Pending&)> update);
   void mark_done(const Slice& slice);
 
   Tenancy& tenancy_;

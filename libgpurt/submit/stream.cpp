@@ -131,8 +131,9 @@ CUresult Stream::submit(const Work& work, hooks::Call call, const preempt::Launc
     if (tail_) real::cuEventRecord(tail_, handle_);
     if (crowded_) end_slice();
   }
-  // The sweeper would have to take the driver's locks from this thread.
-  if (!joins) predictor.collect_if_due();
+  // The sweeper would have to take the driver's locks from this thread. But a server's answers take
+  // so long that the device would run dry, so there they wait for a synchronisation.
+  if (!joins && !driver_is_remote()) predictor.collect_if_due();
   Sweeper::get().start();
   return result;
 }

@@ -20,9 +20,11 @@ from typing import Any
 
 VM = Path(__file__).resolve().parents[2] / "vm/run"
 COPY_BYTES = 32 << 20
-WINDOW_S = 2
+WINDOW_NS = 2_000_000_000
+COPY_WINDOW_NS = 500_000_000
 SHARING_S = 10
 START_UP_S = 8  # for a program in an emulated guest
+QUANTA = "4ms", "16ms"  # the default, and one that suits an emulated guest's slow hand-overs
 GPU_HOG = {"iters": 800, "blocks": 4224, "kernels": 16}  # the short one of gpurt bench
 CPU_HOG = {"iters": 8000, "blocks": 4, "kernels": 16}
 
@@ -81,10 +83,11 @@ class Bench:
         cpus = 4 if len(os.sched_getaffinity(0)) >= 8 else 2
         return Shell(self.start(VM, "--gpu", vgpu, "--memory", 1024, "--cpus", cpus, "--", "sh"))
 
-    def median_job_s(self, shell: Shell, prefix: str, work: dict[str, int]) -> tuple[float, float]:
+    def median_job_s(self, shell: Shell, prefix: str, work: dict[str, int],
+                     length_ns: int = WINDOW_NS) -> tuple[float, float]:
         """And the jobs a second. The first window only warms up."""
         request = " ".join(f"{key}={value}" for key, value in work.items())
-        requests = f"'{request} length_ns=1' '{request} length_ns={WINDOW_S * 10**9}'"
+        requests = f"'{request} length_ns=1' '{request} length_ns={length_ns}'"
         shell.ask(f"printf '%s\\n' {requests} | {prefix} {self.load} serve")
         window = json.loads(shell.answer())
         if not window["right"]:
@@ -111,7 +114,8 @@ class Bench:
             rate = self.median_job_s(shell, prefix, self.hog)[1]
             native_rate = native_rate or rate
             round_trip_s = self.median_job_s(shell, prefix, {"kernels": 1})[0]
-            copies = (self.median_job_s(shell, prefix, {way: COPY_BYTES, "pageable": pageable})[0]
+            copies = (self.median_job_s(shell, prefix, {way: COPY_BYTES, "pageable": pageable},
+                                        COPY_WINDOW_NS)[0]
                       for pageable in (0, 1) for way in ("bytes_in", "bytes_out"))
             print(f"{name:14} {rate / native_rate:6.1%} {round_trip_s * 1e6:8.0f} us  ",
                   *(f"{COPY_BYTES / copy_s / 1e9:7.2f}" for copy_s in copies))
@@ -136,8 +140,10 @@ class Bench:
 
     def module(self) -> None:
         guest = self.guest("large")
-        self.share("two programs under a guest's gpurt.ko",
-                   [(guest, f"--submit ioctl --share {share}") for share in (75, 25)])
+        for quantum in QUANTA:
+            guest.ask(f"{self.gpurt} policy --param quantum={quantum} >/dev/null && echo")
+            self.share(f"two programs under a guest's gpurt.ko, with a quantum of {quantum},",
+                       [(guest, f"--submit ioctl --share {share}") for share in (75, 25)])
 
 
 SCENARIOS: dict[str, Callable[[Bench], None]] = {
