@@ -48,9 +48,8 @@ std::optional<copies::End> end_at(const Corner& corner, const Extent& extent) {
 
 // The vendor refuses such a copy in its own allocations, but in our heap's it may fault.
 bool overruns(const Corner& corner, const copies::End& end, size_t units) {
-  swap::Heap* heap = swap::Heap::existing();
   const auto allocation =
-      heap && corner.type != CU_MEMORYTYPE_HOST ? heap->find(corner.device) : std::nullopt;
+      corner.type != CU_MEMORYTYPE_HOST ? swap::allocation_at(corner.device) : std::nullopt;
   return allocation &&
          end.address + end.span_bytes(units) > allocation->address + allocation->bytes;
 }

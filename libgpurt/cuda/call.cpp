@@ -2,7 +2,6 @@
 #include "cuda/call.h"
 
 #include <cstdlib>
-#include <system_error>
 
 #include "tenancy/visible.h"
 

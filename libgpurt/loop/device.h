@@ -5,7 +5,6 @@
 #include <cuda.h>
 
 #include <memory>
-#include <span>
 
 namespace gpurt::loop::detail {
 

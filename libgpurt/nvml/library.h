@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 //
 // Our libnvidia-ml.so.1 is built like libgpurt. It sits on an NVML: the vendor's, or a small one
-// for the CPU devices. Every export jumps there, apart from those in view.cpp, which show the
-// caller's vGPU. real::nvmlFoo calls the library beneath.
+// for the CPU devices. Every export jumps there, apart from those in view.cpp and devices.cpp,
+// which show the caller's vGPU and hide others' devices. real::nvmlFoo calls the library beneath.
 #pragma once
 
 // Declares every version of every function under its own name.

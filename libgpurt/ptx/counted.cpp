@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "ptx/counted.h"
 
-#include <algorithm>
 #include <map>
 
 namespace gpurt::ptx {

@@ -78,7 +78,7 @@ $_picked?:
 st.shared.u32 <block.slot>, %_a;
 )";
 
-// Turns a pointer to the state into the report, if this round makes one.
+// Writes the report from the state in %_A, if this round makes one.
 constexpr std::string_view kReport = R"(
 ld.param.u64 %_B, <report>; mov.u32 %_a, %ctaid.x;
 setp.eq.u64 %_q, %_B, 0; setp.ne.or.u32 %_q, %_a, 0, %_q; @%_q bra $_reported?;
@@ -234,8 +234,8 @@ const std::string_view routine::kDeclare = R"(
 .reg .pred %_p, %_q, %_leads, %_kept, %_stores;
 )";
 
-// Takes a logical block. Thread 0 finds its number in
-// %_g, how long it has run before in %_f, and whether it resumes from a switch in %_e.
+// Takes a logical block. Thread 0 finds its number in %_g, how long it has run before in %_f, and
+// whether it resumes from a switch in %_e.
 const std::string_view routine::kStart = R"(
 mov.u32 %_phase, 1;
 mov.u32 %_a, %tid.x; mov.u32 %_b, %tid.y; mov.u32 %_c, %tid.z;

@@ -6,8 +6,8 @@
 // block's verdict in shared memory. The others find it there when they next check at the head of a
 // loop, or learn of it at the program's next barrier: a thread that leaves stands in at that, and
 // notes the barrier's number in shared memory. One that has finished, and would have exited, also
-// stands in while it waits for the next logical block. Do not use barrier.red for
-// this: threads meet at different instructions, and with reductions that hangs an H200.
+// stands in while it waits for the next logical block. Do not use barrier.red for this: threads
+// meet at different instructions, and with reductions that hangs an H200.
 #pragma once
 
 #include <string>

@@ -2,6 +2,7 @@
 #include "shm/memory.h"
 
 #include "memory/hooks.h"
+#include "memory/physical.h"
 #include "memory/size.h"
 #include "submit/hooks.h"
 
@@ -9,14 +10,6 @@ namespace gpurt::shm {
 namespace {
 
 constexpr auto kDescriptor = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-
-CUmemAllocationProp properties_for(CUdevice device) {
-  CUmemAllocationProp properties{};
-  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties.requestedHandleTypes = kDescriptor;
-  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
-  return properties;
-}
 
 struct Handle {
   Handle() = default;
@@ -52,7 +45,7 @@ void clear(CUdeviceptr address, uint64_t bytes) {
 }  // namespace
 
 uint64_t padded_size(CUdevice device, uint64_t size) {
-  const CUmemAllocationProp properties = properties_for(device);
+  const CUmemAllocationProp properties = memory::shareable_on(device);
   size_t granule;
   check(
       real::cuMemGetAllocationGranularity(&granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
@@ -60,7 +53,7 @@ uint64_t padded_size(CUdevice device, uint64_t size) {
 }
 
 UniqueFd allocate(CUdevice device, uint64_t bytes) {
-  const CUmemAllocationProp properties = properties_for(device);
+  const CUmemAllocationProp properties = memory::shareable_on(device);
   Handle handle;
   check(real::cuMemCreate(&handle.value, bytes, &properties, 0));
   clear(Mapping(device, handle.value, bytes, /*writable=*/true).address(), bytes);
@@ -80,9 +73,8 @@ Mapping::Mapping(CUdevice device, CUmemGenericAllocationHandle handle, uint64_t 
   check(hooks::map_handle(address_, handle,
                           [&] { return real::cuMemMap(address_, bytes, 0, handle, 0); }));
   mapped_ = true;
-  const CUmemAccessDesc access{
-      {CU_MEM_LOCATION_TYPE_DEVICE, device},
-      writable ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_READ};
+  const CUmemAccessDesc access = memory::access_for(
+      device, writable ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_READ);
   check(real::cuMemSetAccess(address_, bytes, &access, 1));
 }
 

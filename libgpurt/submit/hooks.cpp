@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "memory/owner.h"
 #include "submit/registry.h"
 #include "submit/sweeper.h"
 
@@ -192,12 +193,7 @@ CUresult destroy_context(CUgreenCtx context, Call call) {
 
 CUresult release_primary(CUdevice device, Call call) {
   return retire([&](const Context& each) { return each.is_primary_of(device); }, call,
-                [&] {
-                  unsigned flags;
-                  int active = 0;
-                  real::cuDevicePrimaryCtxGetState(device, &flags, &active);
-                  return !active;
-                });
+                [&] { return !memory::primary_is_active(device); });
 }
 
 CUresult reset_primary(CUdevice device, Call call) {

@@ -69,10 +69,11 @@ class Lanes {
   // For a slice whose end the device does not mark: the host does so now, or after an event.
   void finish(const Slice& slice);
   void finish_after(const Slice& slice, CUevent event, EventPool& pool);
-  // A thread is waiting for its end, and has seen that. Both spare reap() queries of its event,
-  // which the remote driver would ask its server. The first holds for twice the slice's predicted
-  // time.
+
+  // These spare reap() queries of a slice's event, each of which the remote driver sends to its
+  // server. A thread is about to wait for the slice: leave it alone for twice its predicted time.
   void note_awaited(const Slice& slice);
+  // That thread has seen it end.
   void note_over(const Slice& slice);
 
   // Finishes the slices whose events have happened. Returns how long the shortest of those that

@@ -50,7 +50,7 @@ class Predictor {
   CUresult time(Estimate& estimate, CUstream stream, hooks::Call call);
   void cancel(Estimate& estimate);
 
-  // These learn from the samples that have finished. The first is for threads that launch. The
+  // These learn from the samples that have finished. The first is for the program's threads. The
   // second does so only if they have not for a while, and returns whether any samples are left.
   void collect_if_due();
   bool collect_if_neglected();

@@ -27,7 +27,6 @@ class Stream {
   Stream(std::shared_ptr<Context> context, CUstream handle);
 
   Context& context() const { return *context_; }
-  Kind kind() const { return kind_; }
   bool is_per_thread() const { return handle_ == CU_STREAM_PER_THREAD; }
   bool creator_has_ended() const;
 
@@ -62,10 +61,12 @@ class Stream {
 
   // Ends the open slice, if there is one. Any thread may do so.
   void end_slice();
-  const Slice& last_slice() const { return slice_; }
 
   // The same, and what comes next may have to wait for something other than its gate.
   void obstruct();
+
+  // The open one, or else the last. It has no lane if there has been none.
+  const Slice& last_slice() const { return slice_; }
 
   // Everything on the stream has finished, or never will.
   void drained();

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "swap/agent.h"
 
-#include <algorithm>
 #include <system_error>
 
 #include "common/thread.h"

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <system_error>
+#include <vector>
 
 namespace gpurt::swap::checkpoint {
 namespace {

@@ -10,7 +10,6 @@
 
 #include <chrono>
 #include <span>
-#include <vector>
 
 #include "cuda/driver.h"
 

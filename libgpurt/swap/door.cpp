@@ -28,8 +28,8 @@ struct Porch {
   Mode mode = Mode::kOpen;
   bool abandoned = false;
   unsigned awaiting = 0;
-  std::multimap<CUstream, memory::Owner>
-      captures;  // each thread's default stream has the same handle
+  // Each thread's default stream has the same handle.
+  std::multimap<CUstream, memory::Owner> captures;
 };
 
 }  // namespace

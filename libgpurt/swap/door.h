@@ -17,7 +17,6 @@ namespace gpurt::swap {
 
 // What a call needs of the process's memory.
 enum class Need {
-  kNothing,
   kStill,    // that it is not being moved
   kPresent,  // that it is on the device
 };

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "memory/physical.h"
 #include "memory/quota.h"
 #include "memory/size.h"
 #include "swap/gauge.h"
@@ -54,9 +55,9 @@ Heap* Heap::serving(memory::Account& account) {
 Heap::Heap(memory::Account& account)
     : account_(account),
       charge_(account),
-      access_{access_for(account.device(), CU_MEM_ACCESS_FLAGS_PROT_READWRITE)},
+      access_{memory::access_for(account.device(), CU_MEM_ACCESS_FLAGS_PROT_READWRITE)},
       last_id_(kFirstBufferId) {
-  const CUmemAllocationProp properties = properties_for(account.device());
+  const CUmemAllocationProp properties = memory::shareable_on(account.device());
   check(real::cuMemGetAllocationGranularity(&granule_bytes_, &properties,
                                             CU_MEM_ALLOC_GRANULARITY_MINIMUM));
   const uint64_t card_bytes = account.tenancy().place().device.memory_bytes;
@@ -194,7 +195,7 @@ void Heap::drop(memory::Owner owner) {
 
 void Heap::set_access(CUdevice peer, CUmemAccess_flags flags) {
   const std::lock_guard lock(mutex_);
-  const CUmemAccessDesc access = access_for(peer, flags);
+  const CUmemAccessDesc access = memory::access_for(peer, flags);
   for (const auto& [address, block] : blocks_)
     check(real::cuMemSetAccess(address, block.bytes, &access, 1));
   std::erase_if(access_, [&](const CUmemAccessDesc& each) { return each.location.id == peer; });

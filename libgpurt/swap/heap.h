@@ -108,6 +108,12 @@ class Heap {
   unsigned long long last_id_;
 };
 
+// Nothing if the address is not the heap's.
+inline std::optional<Heap::Allocation> allocation_at(CUdeviceptr address) {
+  Heap* heap = Heap::existing();
+  return heap ? heap->find(address) : std::nullopt;
+}
+
 inline uint64_t swapped_from(const memory::Account& account) {
   const Heap* heap = Heap::existing();
   return heap && &heap->account() == &account ? heap->swapped_bytes() : 0;

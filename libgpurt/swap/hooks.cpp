@@ -11,14 +11,10 @@
 namespace gpurt::hooks {
 namespace {
 
+using swap::allocation_at;
 using swap::Heap;
 
 constexpr size_t kRowAlignmentBytes = 512;
-
-std::optional<Heap::Allocation> allocation_at(CUdeviceptr address) {
-  Heap* heap = Heap::existing();
-  return heap ? heap->find(address) : std::nullopt;
-}
 
 // As the driver's own call does, this waits for the work that may be using the memory. That would
 // break a capture, so during one the memory stays until the next call that frees.

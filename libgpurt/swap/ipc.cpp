@@ -5,6 +5,7 @@
 #include <bit>
 #include <list>
 
+#include "memory/physical.h"
 #include "submit/hooks.h"
 #include "swap/checkpoint.h"
 #include "swap/hooks.h"
@@ -47,7 +48,8 @@ struct Import {
       check(result);
       mapped_bytes += bytes;
     }
-    const CUmemAccessDesc access = access_for(owner.device, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+    const CUmemAccessDesc access =
+        memory::access_for(owner.device, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
     check(real::cuMemSetAccess(base, mapped_bytes, &access, 1));
   }
 
@@ -113,13 +115,13 @@ using namespace swap;
 // For a network card, which will use the memory where it is.
 CUresult export_range(CUdeviceptr address, Call call) {
   const CUresult result = rules_out_checkpoint(kSharedMemory, call);
-  const auto allocation = Heap::existing() ? Heap::existing()->find(address) : std::nullopt;
+  const auto allocation = allocation_at(address);
   if (result == CUDA_SUCCESS && allocation) Heap::existing()->export_memory(allocation->address);
   return result;
 }
 
 CUresult export_ipc(CUipcMemHandle* handle, CUdeviceptr address, Call call) {
-  const auto allocation = Heap::existing() ? Heap::existing()->find(address) : std::nullopt;
+  const auto allocation = allocation_at(address);
   if (!allocation || !handle) return rules_out_checkpoint(kSharedMemory, call);
   Sharing& sharing = Sharing::get();
   const std::lock_guard lock(sharing.mutex);

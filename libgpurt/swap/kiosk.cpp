@@ -6,7 +6,6 @@
 #include <sys/un.h>
 
 #include <atomic>
-#include <cstring>
 #include <map>
 #include <mutex>
 #include <string>

@@ -1,28 +1,13 @@
 // SPDX-License-Identifier: MIT
 #include "swap/piece.h"
 
+#include "memory/physical.h"
+
 namespace gpurt::swap {
 
-CUmemAccessDesc access_for(CUdevice device, CUmemAccess_flags flags) {
-  CUmemAccessDesc access{};
-  access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-  access.location.id = device;
-  access.flags = flags;
-  return access;
-}
-
-CUmemAllocationProp properties_for(CUdevice device) {
-  CUmemAllocationProp properties{};
-  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-  properties.location.id = device;
-  // It costs nothing, and cannot be added when the program asks for an IPC handle.
-  properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-  return properties;
-}
-
 void Piece::map(CUdevice device) {
-  const CUmemAllocationProp properties = properties_for(device);
+  // Sharing costs nothing, and cannot be added when the program asks for an IPC handle.
+  const CUmemAllocationProp properties = memory::shareable_on(device);
   CUmemGenericAllocationHandle handle;
   check(real::cuMemCreate(&handle, bytes, &properties, 0));
   const CUresult result = real::cuMemMap(address, bytes, 0, handle, 0);

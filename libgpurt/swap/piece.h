@@ -13,9 +13,6 @@ namespace gpurt::swap {
 // The devices that may read and write, beginning with the one that holds the memory.
 using Access = std::vector<CUmemAccessDesc>;
 
-CUmemAccessDesc access_for(CUdevice device, CUmemAccess_flags flags);
-CUmemAllocationProp properties_for(CUdevice device);
-
 // Its methods throw CudaError, and then change nothing.
 class Piece {
  public:

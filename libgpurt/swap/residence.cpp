@@ -10,7 +10,6 @@
 #include "swap/checkpoint.h"
 #include "swap/door.h"
 #include "swap/drain.h"
-#include "swap/gauge.h"
 #include "swap/host_memory.h"
 #include "swap/journey.h"
 
