@@ -130,7 +130,7 @@ void __cudaUnregisterFatBinary(void* handle) {
   delete binary;
 }
 
-// nvcc passes these three more arguments, which say nothing that the PTX does not.
+// Each of these three gets more arguments from nvcc, which say nothing that the PTX does not.
 void __cudaRegisterFunction(void* binary, const void* function, const char*, const char* name) {
   add(function, {.binary = static_cast<Binary*>(binary), .name = name, .is_function = true});
 }

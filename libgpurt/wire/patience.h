@@ -21,10 +21,10 @@ class Patience {
     const auto now = Clock::now();
     return now - start_ < spin_ && now >= crowded_until_;
   }
-  Duration nap() const { return std::min(kShortestNap + waited() / kNapDivisor, kLongestNap); }
 
   void pause() const { spins() ? yield() : std::this_thread::sleep_for(nap()); }
-  // The same, but no longer than until bytes come. If they are `all` that is awaited, no shorter.
+  // The same, but bytes from the pipe may end it. If they are `all` that is awaited and can wake
+  // us, it sleeps for kLongestSleep instead of a nap.
   void pause(Pipe& pipe, bool all) const {
     spins() ? yield() : pipe.await(all && pipe.is_woken() ? kLongestSleep : nap());
   }
@@ -35,7 +35,7 @@ class Patience {
   static constexpr Duration kLongestNap = std::chrono::milliseconds(2);
   static constexpr int kNapDivisor = 16;  // so a wait ends at most 6% late
   static constexpr Duration kSlowYield = std::chrono::microseconds(500);
-  static constexpr int kRepeatFactor = 4;
+  static constexpr int kRepeatFactor = 4;    // a gap shorter than so many slow yields is "quick"
   static constexpr int kCrowdedFactor = 50;  // so slow yields take 2 to 4% of the time
   static constexpr Duration kLongestCrowded = std::chrono::seconds(1);
 
@@ -52,7 +52,9 @@ class Patience {
       crowded_until_ = before + std::min(lost * kCrowdedFactor, kLongestCrowded);
   }
 
-  Duration waited() const { return Clock::now() - start_; }
+  Duration nap() const {
+    return std::min(kShortestNap + (Clock::now() - start_) / kNapDivisor, kLongestNap);
+  }
 
   static inline thread_local Clock::time_point crowded_until_;
   static inline thread_local Clock::time_point last_slow_;

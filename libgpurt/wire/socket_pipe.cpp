@@ -15,7 +15,7 @@
 namespace gpurt::wire {
 namespace {
 
-// A machine that vanishes is given up after the first of these, and that many times the second.
+// A machine that vanishes is given up after the idle time and all the probes: 25 s.
 constexpr int kKeepIdleSeconds = 10;
 constexpr int kKeepIntervalSeconds = 5;
 constexpr int kKeepProbes = 3;

@@ -3,6 +3,8 @@
 // that wire/handlers.h declares work on it, and lie in the files named *_calls.cpp.
 #pragma once
 
+#include <optional>
+
 #include "gpu.h"
 #include "staging.h"
 #include "streams.h"
@@ -24,7 +26,7 @@ struct Wait {
   Fences fences;
   Held held = {};                           // ends when they are over
   std::function<std::string()> reply = {};  // makes the body then, if there is one
-  std::function<void()> afterwards = {};    // what need not delay the reply
+  std::function<void()> afterwards = {};    // runs after the reply, so must not throw
 };
 
 struct Client {

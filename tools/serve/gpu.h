@@ -2,7 +2,7 @@
 // The one device that a server process uses, and the one context that all its clients share.
 #pragma once
 
-#include <optional>
+#include <chrono>
 
 #include "driver.h"
 #include "partitions.h"

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 //
-// `gpurt serve`. Each connection gets a process that never uses CUDA. For a window that is a
-// keeper, which starts a worker whenever a client calls and none is at work. So a guest that runs
-// no CUDA holds nothing of the GPU, and a fault, which CUDA never forgives a process, ends only a
-// worker.
+// `gpurt serve`. Each connection gets a process. Over TCP that serves the one client. For a window
+// it is a keeper, which never uses CUDA, and starts a worker whenever a client calls and none is at
+// work. So a guest that runs no CUDA holds nothing of the GPU, and a fault, which CUDA never
+// forgives a process, ends only a worker.
 #pragma once
 
 #include <string>

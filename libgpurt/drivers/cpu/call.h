@@ -33,7 +33,7 @@ class Call {
   Call(const Call&) = delete;
   ~Call();
 
-  // Whether the call in progress is of that kind.
+  // Whether the call in progress is kPerThread.
   static bool per_thread();
 
   // Makes further calls wait until admit_others(), or returns false if they already do. This

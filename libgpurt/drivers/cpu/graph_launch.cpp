@@ -3,7 +3,6 @@
 // An executable graph is a snapshot of a graph's operations, in an order that respects its edges.
 // A launch puts them into the stream one after the other: CUDA allows branches to overlap, and does
 // not promise it.
-#include <algorithm>
 #include <queue>
 #include <unordered_map>
 #include <unordered_set>

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "drivers/arguments.h"
 #include "drivers/cpu/function.h"
 #include "drivers/cpu/heap.h"
 #include "drivers/cpu/operations.h"
@@ -133,21 +134,6 @@ void require_shape(const CUDA_KERNEL_NODE_PARAMS& p, const Function& function, b
           CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
 }
 
-// The packed arguments that a list of `extra` options points to.
-std::span<const std::byte> extra_buffer(void** extra) {
-  const std::byte* buffer = nullptr;
-  size_t bytes = 0;
-  for (; extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
-    if (address_of(extra[0]) == CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT) {
-      buffer = static_cast<const std::byte*>(extra[1]);
-    } else {
-      require(address_of(extra[0]) == CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT);
-      bytes = deref(static_cast<const size_t*>(extra[1]));
-    }
-  }
-  return {buffer, buffer ? bytes : 0};
-}
-
 void launch(const CUlaunchConfig& config, CUfunction function, void** arguments, void** extra,
             bool cooperative) {
   const StreamPtr stream = stream_for_work(config.hStream);
@@ -172,7 +158,7 @@ KernelLaunch::KernelLaunch(const CUDA_KERNEL_NODE_PARAMS& given, Context& contex
     argument_pointers.push_back(arguments.data() + parameter.offset);
   }
   if (given.extra) {
-    const std::span<const std::byte> buffer = extra_buffer(given.extra);
+    const std::span<const std::byte> buffer = drivers::extra_buffer(given.extra);
     require(!given.kernelParams && buffer.size() >= arguments.size());
     std::copy_n(buffer.begin(), arguments.size(), arguments.begin());
   } else {

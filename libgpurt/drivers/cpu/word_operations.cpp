@@ -3,6 +3,7 @@
 #include <atomic>
 #include <type_traits>
 
+#include "drivers/arguments.h"
 #include "drivers/cpu/address_space.h"
 #include "drivers/cpu/operations.h"
 
@@ -11,7 +12,6 @@ namespace {
 
 // CUDA's limit on a batch.
 constexpr unsigned kMaxBatch = 255;
-constexpr unsigned kComparisonMask = 3;
 
 template <typename Word>
 bool is_usable(CUdeviceptr address, bool write) {
@@ -110,12 +110,8 @@ WordOperations::WordOperations(const CUstreamBatchMemOpParams* given, unsigned c
   params.assign(given, given + count);
   for (const CUstreamBatchMemOpParams& op : params) {
     require(visit_word(op, [&]<typename Word>(CUdeviceptr address, Word, bool write) {
-      require(write || !(op.waitValue.flags & CU_STREAM_WAIT_VALUE_FLUSH),
-              CUDA_ERROR_NOT_SUPPORTED);
-      const bool flags_known = write
-                                   ? op.writeValue.flags <= CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER
-                                   : op.waitValue.flags <= kComparisonMask;
-      return flags_known && is_usable<Word>(address, write);
+      drivers::require_word_flags(write ? op.writeValue.flags : op.waitValue.flags, write);
+      return is_usable<Word>(address, write);
     }));
   }
 }

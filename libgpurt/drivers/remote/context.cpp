@@ -192,7 +192,7 @@ void api::cuCtxGetFlags(unsigned* flags) {
   deref(flags) = context_at(nullptr).flags;
 }
 
-// Flags and this are preferences, which one client cannot have the shared context follow.
+// Like the flags it is only recorded: the server's context is other clients' too.
 void api::cuCtxSetCacheConfig(CUfunc_cache preference) {
   require(preference <= CU_FUNC_CACHE_PREFER_EQUAL);
   context_at(nullptr).cache_preference = preference;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Launches. The first of a function in some shape waits to hear that it is valid; later ones do
 // not.
+#include "drivers/arguments.h"
 #include "drivers/remote/funnel.h"
 #include "drivers/remote/records.h"
 
@@ -12,27 +13,18 @@ constexpr std::array kGridLimits{CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X,
                                  CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y,
                                  CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z};
 
-std::string_view buffer_in(void** extra) {
-  const char* buffer = nullptr;
-  const size_t* bytes = nullptr;
-  for (; extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
-    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER)
-      buffer = static_cast<const char*>(extra[1]);
-    else if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE)
-      bytes = static_cast<const size_t*>(extra[1]);
-    else
-      fail(CUDA_ERROR_INVALID_VALUE);
-  }
-  return {&deref(buffer), deref(bytes)};
-}
-
 void pack(std::string& packed, const Function& function, void** arguments, void** extra) {
   require(!arguments || !extra);
   packed.clear();
   if (function.parameters.empty()) return;
   const wire::Parameter last = function.parameters.back();
   packed.resize(size_t{last.offset} + last.bytes);
-  if (extra) return require(buffer_in(extra).copy(packed.data(), packed.size()) == packed.size());
+  if (extra) {
+    const std::span<const std::byte> buffer = drivers::extra_buffer(extra);
+    require(buffer.size() >= packed.size());
+    std::memcpy(packed.data(), buffer.data(), packed.size());
+    return;
+  }
   require(arguments != nullptr);
   for (const auto [offset, bytes] : function.parameters) {
     require(*arguments != nullptr);

@@ -2,6 +2,7 @@
 // Streams, events, and the words that streams wait on and write.
 #include <algorithm>
 
+#include "drivers/arguments.h"
 #include "drivers/remote/records.h"
 
 namespace gpurt::remote {
@@ -69,12 +70,9 @@ wire::WordOperation word_operation(CUstreamBatchMemOpType type, CUdeviceptr addr
       type == CU_STREAM_MEM_OP_WAIT_VALUE_64 || type == CU_STREAM_MEM_OP_WRITE_VALUE_64;
   require(wide || type == CU_STREAM_MEM_OP_WAIT_VALUE_32 || type == CU_STREAM_MEM_OP_WRITE_VALUE_32,
           CUDA_ERROR_NOT_SUPPORTED);
-  if (type == CU_STREAM_MEM_OP_WAIT_VALUE_32 || type == CU_STREAM_MEM_OP_WAIT_VALUE_64) {
-    require(!(flags & CU_STREAM_WAIT_VALUE_FLUSH), CUDA_ERROR_NOT_SUPPORTED);
-    require(flags <= CU_STREAM_WAIT_VALUE_NOR);
-  } else {
-    require(flags <= CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER);
-  }
+  const bool write =
+      type == CU_STREAM_MEM_OP_WRITE_VALUE_32 || type == CU_STREAM_MEM_OP_WRITE_VALUE_64;
+  drivers::require_word_flags(flags, write);
   const size_t bytes = wide ? 8 : 4;
   require(address % bytes == 0);
   reachable(address, bytes);

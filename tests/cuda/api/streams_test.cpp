@@ -120,6 +120,19 @@ TEST_F(Streams, WaitIsCyclicAndSeesAnotherProcessWrite) {
   EXPECT_OK(cuMemHostUnregister(page));
 }
 
+TEST_F(Streams, WaitsAndWritesRefuseOtherFlags) {
+  CPU_DEVICE_ONLY() << ": some cards can flush";
+  const CUdeviceptr word = address_of(words_);
+  EXPECT_EQ(cuStreamWaitValue32(stream_, word, 0, CU_STREAM_WAIT_VALUE_FLUSH),
+            CUDA_ERROR_NOT_SUPPORTED);
+  EXPECT_EQ(cuStreamWaitValue32(stream_, word, 0, CU_STREAM_WAIT_VALUE_NOR + 1),
+            CUDA_ERROR_INVALID_VALUE);
+  EXPECT_EQ(cuStreamWriteValue32(stream_, word, 0, CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER + 1),
+            CUDA_ERROR_INVALID_VALUE);
+  EXPECT_OK(cuStreamWaitValue32(stream_, word, 0, CU_STREAM_WAIT_VALUE_NOR));
+  EXPECT_OK(cuStreamWriteValue32(stream_, word, 0, CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER));
+}
+
 TEST_F(Streams, HostFunctionsAndCallbacksRunInOrder) {
   append(words_, 1, stream_);
   ASSERT_OK(cudaLaunchHostFunc(

@@ -8,7 +8,6 @@
 // share a few slots, which keeps a block's warps in the host's cache. Lanes only ever wait between
 // basic blocks, so such a slot holds nothing for an inactive lane and is written without a mask.
 #include <algorithm>
-#include <numeric>
 
 #include "drivers/cpu/exec/builder.h"
 

@@ -23,7 +23,7 @@
 
 namespace gpurt::exec {
 
-// Limits of the device. The driver reports them, and refuses launches beyond them.
+// Limits of the executor. The driver refuses launches beyond them, and may allow less.
 inline constexpr uint32_t kWarpSize = 32;
 inline constexpr uint32_t kMaxBlockThreads = 1024;
 inline constexpr uint32_t kMaxSharedBytes = 96 << 10;  // static and dynamic, per block

@@ -5,8 +5,6 @@
 // each lane translated alone, which is also where faults come from.
 #pragma once
 
-#include <cstring>
-
 #include "drivers/cpu/exec/block.h"
 #include "drivers/cpu/exec/lanes.h"
 

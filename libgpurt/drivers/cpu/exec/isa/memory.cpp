@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 //
 // Loads, stores and address conversions.
-#include <algorithm>
+#include <cstring>
 
 #include "drivers/cpu/exec/isa/access.h"
 #include "drivers/cpu/exec/isa/isa.h"
