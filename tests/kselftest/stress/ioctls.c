@@ -119,6 +119,7 @@ static __u64 some_setting(unsigned int index)
 	case GPURT_SETTING_SWAPPABLE:
 		return 1;
 	case GPURT_SETTING_PERIOD ... GPURT_SETTING_BUDGET:
+	case GPURT_SETTING_LATENCY:
 		return some_time_ns();
 	default:
 		return 1 + below(GPURT_MAX_PRIORITY);
@@ -134,6 +135,8 @@ static __u64 some_param(unsigned int index)
 		return below(2);
 	case GPURT_PARAM_SWAP_PERCENT:
 		return 1 + below(100);
+	case GPURT_PARAM_PREEMPT:
+		return below(GPURT_PREEMPT_SWITCH + 1);
 	case GPURT_PARAM_WATCHDOG:
 		return 100 * MSEC;
 	default:
