@@ -73,9 +73,8 @@ bool gpurt_vgpu_binds_cgroup(const struct gpurt_vgpu *vgpu, const struct gpurt_c
 /* The oldest vGPU of @dev that is bound to @uid; or its default, if none is on any device. */
 static struct gpurt_vgpu *of_user(const struct gpurt_device *dev, u32 uid)
 {
-	struct gpurt_vgpu *vgpu, *fallback;
+	struct gpurt_vgpu *vgpu, *fallback = gpurt_default_vgpu(dev);
 
-	fallback = list_first_entry(&dev->vgpus, struct gpurt_vgpu, device_node);
 	list_for_each_entry(vgpu, &dev->arbiter->vgpus, arbiter_node) {
 		if (vgpu->settings[GPURT_SETTING_USER] != uid)
 			continue;

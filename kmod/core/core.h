@@ -280,6 +280,8 @@ void gpurt_device_drop_policy(struct gpurt_device *dev, const struct gpurt_polic
 int gpurt_device_init(struct gpurt_device *dev, struct gpurt_vgpu *vgpu,
 		      struct gpurt_arbiter *arb, struct gpurt_device_add *arg, u32 uid);
 void gpurt_device_add(struct gpurt_device *dev, struct gpurt_vgpu *vgpu);
+/* [A] or [D] */
+struct gpurt_vgpu *gpurt_default_vgpu(const struct gpurt_device *dev);
 /* [D] */
 int gpurt_device_get(const struct gpurt_device *dev, struct gpurt_device_get *arg);
 /* [A+D] EBUSY if the policy does not admit the vGPUs. */

@@ -63,6 +63,11 @@ void gpurt_device_add(struct gpurt_device *dev, struct gpurt_vgpu *vgpu)
 	gpurt_vgpu_add(vgpu);
 }
 
+struct gpurt_vgpu *gpurt_default_vgpu(const struct gpurt_device *dev)
+{
+	return list_first_entry(&dev->vgpus, struct gpurt_vgpu, device_node);
+}
+
 static u64 known_params(const struct gpurt_policy *policy)
 {
 	return gpurt_values_known(gpurt_param_specs, GPURT_NR_PARAMS) |

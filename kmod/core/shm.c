@@ -395,10 +395,9 @@ void gpurt_segment_release(struct gpurt_segment *segment)
  */
 void gpurt_shm_bequeath(struct gpurt_vgpu *vgpu)
 {
+	struct gpurt_vgpu *heir = gpurt_default_vgpu(vgpu->device);
 	struct gpurt_segment *segment, *next;
-	struct gpurt_vgpu *heir;
 
-	heir = list_first_entry(&vgpu->device->vgpus, struct gpurt_vgpu, device_node);
 	list_for_each_entry_safe(segment, next, &vgpu->segments, vgpu_node) {
 		vgpu->counters[GPURT_COUNTER_MEMORY] -= segment->stat.bytes;
 		heir->counters[GPURT_COUNTER_MEMORY] += segment->stat.bytes;

@@ -2,7 +2,7 @@
 /* A context's reports and orders, and the requests of users that travel with them. */
 #include "internal.h"
 
-#define MAX_ERROR	4095
+#define MAX_ERROR	4095	/* Linux's greatest errno */
 
 static struct gpurt_room *room_of(const struct gpurt_context *ctx)
 {

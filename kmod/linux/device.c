@@ -165,7 +165,7 @@ void gpurt_kdevice_destroy(struct gpurt_device *device)
 	lockdep_assert_held(&gpurt_lock);
 
 	/* The device's list still links the vGPU, so its memory goes last. */
-	vgpu = to_kvgpu(list_first_entry(&device->vgpus, struct gpurt_vgpu, device_node));
+	vgpu = to_kvgpu(gpurt_default_vgpu(device));
 	gpurt_kvgpu_unpublish(vgpu);
 	device_del(&kdev->dev);
 	hrtimer_cancel(&kdev->timer);

@@ -59,7 +59,7 @@ struct gpurt_executor {
 	struct gpurt_kjob *taken;
 };
 
-/* kjob.c. These take [Q] themselves, and the last two need [E]. */
+/* kjob.c. These take [Q] themselves if they need it. The last three need [E]. */
 void gpurt_kjobs_open(struct gpurt_executor *executor);
 struct gpurt_kjob *gpurt_kjobs_oldest(struct gpurt_executor *executor);
 void gpurt_kjobs_close(struct gpurt_executor *executor, int err);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-/* One tracepoint for each value of enum gpurt_event. */
+/* One tracepoint for each value of enum gpurt_event but GPURT_EVENT_ORDER. */
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM gpurt
 

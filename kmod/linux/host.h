@@ -204,6 +204,7 @@ u64 gpurt_kdevice_lock(struct gpurt_device *device);
 /* Takes [D], with the counters and states brought up to date. */
 void gpurt_kdevice_lock_current(struct gpurt_device *device);
 void gpurt_kdevice_unlock(struct gpurt_device *device);
+/* Runs the device and sets its timer first. */
 void gpurt_kdevice_run_unlock(struct gpurt_device *device);
 
 /* vgpu.c. All but the first and the last need [A]. */
@@ -303,6 +304,11 @@ static inline u32 gpurt_caller_uid(void)
 static inline u32 gpurt_uid_for_caller(u32 uid)
 {
 	return from_kuid_munged(current_user_ns(), make_kuid(&init_user_ns, uid));
+}
+
+static inline u32 gpurt_gid_for_caller(u32 gid)
+{
+	return from_kgid_munged(current_user_ns(), make_kgid(&init_user_ns, gid));
 }
 
 #endif

@@ -204,11 +204,6 @@ int gpurt_ioctl_shm_info(struct file *file, union gpurt_arg *arg)
 	return 0;
 }
 
-static u32 gid_for_caller(u32 gid)
-{
-	return from_kgid_munged(current_user_ns(), make_kgid(&init_user_ns, gid));
-}
-
 int gpurt_ioctl_shm_stat(struct file *file, union gpurt_arg *arg)
 {
 	struct gpurt_shm_caller caller = describe_caller();
@@ -218,9 +213,9 @@ int gpurt_ioctl_shm_stat(struct file *file, union gpurt_arg *arg)
 	if (err)
 		return err;
 	stat->uid = gpurt_uid_for_caller(stat->uid);
-	stat->gid = gid_for_caller(stat->gid);
+	stat->gid = gpurt_gid_for_caller(stat->gid);
 	stat->creator_uid = gpurt_uid_for_caller(stat->creator_uid);
-	stat->creator_gid = gid_for_caller(stat->creator_gid);
+	stat->creator_gid = gpurt_gid_for_caller(stat->creator_gid);
 	stat->creator_pid = gpurt_pid_for_caller(stat->creator_pid);
 	stat->last_pid = gpurt_pid_for_caller(stat->last_pid);
 	return 0;

@@ -150,5 +150,5 @@ void gpurt_kvgpu_describe(struct gpurt_kvgpu *vgpu, struct gpurt_vgpu_get *arg)
 	if (*user != GPURT_NONE)
 		*user = gpurt_uid_for_caller(*user);
 	if (*group != GPURT_NONE)
-		*group = from_kgid_munged(current_user_ns(), make_kgid(&init_user_ns, *group));
+		*group = gpurt_gid_for_caller(*group);
 }

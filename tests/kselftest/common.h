@@ -20,6 +20,8 @@
 #include <uapi/gpurt_swap.h>
 
 #define CONTROL		"/dev/gpurt/control"
+#define SYSFS		"/sys/class/gpurt/"
+#define DEVICE		SYSFS "device:0/"
 /* Where tools/vm/run leaves it. */
 #define MODULE		"/run/gpurt.ko"
 #define ALICE		1001

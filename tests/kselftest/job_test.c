@@ -4,8 +4,6 @@
 
 #include "case.h"
 
-#define SYSFS	"/sys/class/gpurt/"
-
 static struct gpurt_values timing(__u64 budget_ns, __u64 deadline_ns, __u64 period_ns)
 {
 	struct gpurt_values values = SETTING(PERIOD, period_ns);
@@ -93,7 +91,7 @@ CASE(edf_admits_only_what_fits)
 	ASSERT_EQ(0, set_policy("fair", DEFAULTS));
 	EXPECT_EQ(0, set_vgpu("new", most));
 	EXPECT_EQ(EBUSY, set_policy("edf", DEFAULTS));
-	EXPECT_EQ(EBUSY, write_text(SYSFS "device:0/policy", "edf"));
+	EXPECT_EQ(EBUSY, write_text(DEVICE "policy", "edf"));
 }
 
 CASE(policy_parameters)

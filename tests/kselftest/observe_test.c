@@ -4,8 +4,6 @@
 
 #include "case.h"
 
-#define SYSFS	"/sys/class/gpurt/"
-#define DEVICE	SYSFS "device:0/"
 #define TRACE	"/sys/kernel/tracing/"
 
 static const char *usage_of(int fd)

@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/*
- * Policies in other modules. Give tools/vm/run the sources of llf and rogue with --policy.
- */
+/* Policies in other modules. Give tools/vm/run the sources of llf and rogue with --policy. */
 #include "case.h"
-
-#define DEVICE	"/sys/class/gpurt/device:0/"
 
 CASE(policy_comes_and_goes_with_its_module)
 {

@@ -77,11 +77,11 @@ std::optional<std::string> cgroup(pid_t pid) {
   return path;
 }
 
-// Where the daemon and init both lack the capability, everyone's root is of that kind.
 bool shares_our_ids(pid_t pid) {
   return pid != 0 && uid_map(pid) == uid_map(getpid());
 }
 
+// Where the daemon and init both lack CAP_SYS_ADMIN, no root has it, and its lack says nothing.
 bool is_confined(pid_t pid) {
   if (!shares_our_ids(pid)) return true;
   return !has_sys_admin(pid) && (has_sys_admin(getpid()) || has_sys_admin(1));

@@ -16,9 +16,8 @@ constexpr uint64_t kMaxLingerFactor = 8;
 
 uint64_t longest_linger_ns(const Platform& platform) {
   const uint64_t linger_ns = platform.param(GPURT_PARAM_LINGER);
-  const uint64_t slice_ns = std::max(platform.slice_ns, platform.param(GPURT_PARAM_QUANTUM) / 8);
-  return std::clamp<uint64_t>(platform.predicted_us(slice_ns) * 500ULL, linger_ns,
-                              kMaxLingerFactor * linger_ns);
+  return std::clamp<uint64_t>(platform.predicted_us(platform.longest_slice_ns()) * 500ULL,
+                              linger_ns, kMaxLingerFactor * linger_ns);
 }
 
 class Pipeline {

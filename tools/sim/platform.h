@@ -45,6 +45,8 @@ struct Platform {
   // What edf adds to each budget.
   uint64_t server_overhead_ns() const;
 
+  // What the core asks of tasks that no higher priority can preempt.
+  uint64_t longest_slice_ns() const;
   // How long `work_ns` keeps an engine busy, in slices of the least length.
   uint64_t with_slice_costs(uint64_t work_ns) const;
   // What a slice announces, in whole microseconds.

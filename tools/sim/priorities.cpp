@@ -124,8 +124,7 @@ class Levels {
 
   // The top priority has longer slices, and a budget runs out in the middle of one.
   uint64_t overrun_ns() const {
-    return handover_ns_ + platform_.slice_cost_ns +
-           std::max(platform_.slice_ns, platform_.param(GPURT_PARAM_QUANTUM) / 8);
+    return handover_ns_ + platform_.slice_cost_ns + platform_.longest_slice_ns();
   }
 
   Source jobs_of(size_t i) const {

@@ -26,9 +26,6 @@ class Edf : public testing::Test {
   Tenant& greedy(Time budget, Time period, Time slice = kSlice) {
     return rig.tenant({{kPeriod, ns(period)}, {kBudget, ns(budget)}}, {.slice = slice});
   }
-  static u64 count(const Tenant& tenant, gpurt_counter counter) {
-    return tenant.context.vgpu->counters[counter];
-  }
 
   Rig rig;
 };

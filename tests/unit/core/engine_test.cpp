@@ -12,7 +12,7 @@ constexpr Program kSilent{.slice = kForever / 4, .predicted = 1ms};
 TEST(Engine, IdleArbiterSetsNoTimer) {
   Rig rig;
   rig.tenant({}, {.depth = 10, .pause = kForever / 2});
-  rig.tenant({{GPURT_SETTING_CAP, 10}}, {.depth = 10, .pause = kForever / 2});
+  rig.tenant({{kCap, 10}}, {.depth = 10, .pause = kForever / 2});
   rig.run(1s);
   EXPECT_EQ(rig.timer, GPURT_NEVER);
 }
@@ -40,7 +40,7 @@ TEST(Engine, SlicesAreShortOnlyWhereThatHelps) {
   EXPECT_EQ(first.slice_us(), 2000U);
   Tenant& second = rig.tenant({});
   EXPECT_EQ(first.slice_us(), 500U);
-  rig.set(*second.context.vgpu, {{GPURT_SETTING_PRIORITY, 1}});
+  rig.set(*second.context.vgpu, {{kPriority, 1}});
   EXPECT_EQ(first.slice_us(), 150U);
   EXPECT_EQ(second.slice_us(), 500U);
   rig.kill(second);
@@ -49,7 +49,7 @@ TEST(Engine, SlicesAreShortOnlyWhereThatHelps) {
 
 TEST(Engine, PositionsMayWrap) {
   Rig rig;
-  Tenant& wraps = rig.tenant({{GPURT_SETTING_SHARE, 300}}, {.first_position = 0xfff00000});
+  Tenant& wraps = rig.tenant({{kShare, 300}}, {.first_position = 0xfff00000});
   rig.tenant({}, {.first_position = 0x7ff80000});
   EXPECT_NEAR(rig.percent(wraps, 20s), 75, 0.2);
 }
@@ -69,7 +69,7 @@ TEST(Engine, OthersRunBesideASilentHolderWhichIsStillCharged) {
     Rig rig;
     Program program = kSilent;
     program.by_ioctl = by_ioctl;
-    Tenant& silent = rig.tenant({{GPURT_SETTING_PRIORITY, 9}}, program);
+    Tenant& silent = rig.tenant({{kPriority, 9}}, program);
     Tenant& other = rig.tenant({}, {}, 100us);
     rig.run(1s);
     EXPECT_LE(other.longest_wait, 7ms);
@@ -81,10 +81,10 @@ TEST(Engine, OthersRunBesideASilentHolderWhichIsStillCharged) {
 
 TEST(Engine, KernelThatSpinsOnItsOwnVgpuGetsThatWorkThrough) {
   Rig rig;
-  gpurt_vgpu& poor = rig.vgpu({{GPURT_SETTING_CAP, 1}});
+  gpurt_vgpu& poor = rig.vgpu({{kCap, 1}});
   rig.attach(poor, kSilent);
   Tenant& awaited = rig.attach(poor, {}, 100ms);
-  rig.tenant({{GPURT_SETTING_PRIORITY, 9}}, {}, 1ms);
+  rig.tenant({{kPriority, 9}}, {}, 1ms);
   rig.run(1s);
   EXPECT_GT(awaited.received, 0ns);
   EXPECT_LE(awaited.longest_wait, 21ms);
@@ -94,7 +94,7 @@ TEST(Engine, KernelThatSpinsOnItsOwnVgpuGetsThatWorkThrough) {
 TEST(Engine, LongKernelsDoNotLetEachOtherPastACap) {
   for (const Time predicted : {Time(60ms), Time(1ms)}) {
     Rig rig;
-    gpurt_vgpu& capped = rig.vgpu({{GPURT_SETTING_CAP, 10}});
+    gpurt_vgpu& capped = rig.vgpu({{kCap, 10}});
     rig.attach(capped, {.slice = 60ms, .depth = 1, .pause = kForever / 2, .predicted = 1ms});
     for (const Time longer : {0ms, 7ms, 19ms}) {
       rig.attach(capped, {.slice = 60ms + longer, .predicted = predicted}, 1ms);
@@ -109,13 +109,13 @@ TEST(Engine, SilentHolderLoosensNoCap) {
   Tenant& silent = rig.tenant({}, {}, kForever / 2);
   silent.words().mark = GPURT_MARK(0, 500);
   rig.kick(silent);
-  Tenant& capped = rig.tenant({{GPURT_SETTING_CAP, 25}});
+  Tenant& capped = rig.tenant({{kCap, 25}});
   EXPECT_NEAR(rig.percent(capped, 10s), 25, 0.3);
 }
 
 TEST(Engine, WorkThatHasNotArrivedHoldsNothing) {
   Rig rig;
-  Tenant& blocked = rig.tenant({{GPURT_SETTING_PRIORITY, 9}}, {}, kForever / 2);
+  Tenant& blocked = rig.tenant({{kPriority, 9}}, {}, kForever / 2);
   Tenant& other = rig.tenant({});
   blocked.words().submitted = 500;
   rig.kick(blocked);

@@ -19,9 +19,9 @@ int charge(Tenant& tenant, s64 bytes, u32 flags = 0) {
 TEST(Objects, OneBadSettingChangesNone) {
   Rig rig;
   gpurt_vgpu& vgpu = rig.vgpu();
-  EXPECT_EQ(rig.set(vgpu, {{GPURT_SETTING_SHARE, 7}, {GPURT_SETTING_CAP, 101}}), -ERANGE);
-  EXPECT_EQ(rig.set(vgpu, {{GPURT_SETTING_SHARE, 7}, {GPURT_NR_SETTINGS, 1}}), -EINVAL);
-  EXPECT_EQ(vgpu.settings[GPURT_SETTING_SHARE], 100U);
+  EXPECT_EQ(rig.set(vgpu, {{kShare, 7}, {kCap, 101}}), -ERANGE);
+  EXPECT_EQ(rig.set(vgpu, {{kShare, 7}, {GPURT_NR_SETTINGS, 1}}), -EINVAL);
+  EXPECT_EQ(vgpu.settings[kShare], 100U);
 }
 
 TEST(Objects, QuotaSpansProcessesAndIsReturnedWhenOneDies) {

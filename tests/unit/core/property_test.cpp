@@ -48,7 +48,7 @@ TEST(Property, HogsGetTheirSharesToWithinATurn) {
     u64 total = 0;
     for (auto& [tenant, share] : hogs) {
       total += share = between(10, 100);
-      tenant = &rig.tenant({{GPURT_SETTING_SHARE, share}}, any_hog());
+      tenant = &rig.tenant({{kShare, share}}, any_hog());
     }
     rig.run(5s);
     Time used{};
@@ -122,11 +122,11 @@ TEST(Property, NoTimeIsChargedTwiceAndEverythingComesToRest) {
       gpurt_vgpu& vgpu = *vgpus[between(0, 2)];
       switch (between(0, 5)) {
         case 0:
-          rig.set(vgpu, {{GPURT_SETTING_SHARE, between(1, 10000)},
-                         {GPURT_SETTING_PERIOD, between(2, 20) * 1000000},
-                         {GPURT_SETTING_BUDGET, between(0, 1) ? GPURT_NONE : 2000000},
-                         {GPURT_SETTING_PRIORITY, between(0, 2)},
-                         {GPURT_SETTING_CAP, between(20, 100)}});
+          rig.set(vgpu, {{kShare, between(1, 10000)},
+                         {kPeriod, between(2, 20) * 1000000},
+                         {kBudget, between(0, 1) ? GPURT_NONE : 2000000},
+                         {kPriority, between(0, 2)},
+                         {kCap, between(20, 100)}});
           break;
         case 1:
           rig.set_policy(between(0, 1) ? "fair" : gpurt_builtin_policies[between(0, 5)]->name,

@@ -77,6 +77,11 @@ struct Tenant {
   Time charged() const;
 };
 
+// Of the tenant's vGPU.
+inline u64 count(const Tenant& tenant, gpurt_counter counter) {
+  return tenant.context.vgpu->counters[counter];
+}
+
 gpurt_values values(Settings settings);
 
 class Rig {

@@ -11,10 +11,6 @@ constexpr Program kOneJob{.slice = 1ms, .depth = 1, .pause = kForever};
 
 class Stop : public testing::Test, public Rig {
  protected:
-  static u64 count(const Tenant& tenant, gpurt_counter counter) {
-    return tenant.context.vgpu->counters[counter];
-  }
-
   // Three rounds of a kernel of 50 ms.
   Tenant& stoppable(Settings settings = {}) {
     Tenant& victim = tenant(settings, {.slice = 50ms, .depth = 3, .predicted = 10us});

@@ -10,7 +10,7 @@ constexpr int kWatchdog = GPURT_PARAM_WATCHDOG;
 constexpr int kKill = GPURT_PARAM_WATCHDOG_KILL;
 
 u64 hung(const Tenant& tenant) {
-  return tenant.context.vgpu->counters[GPURT_COUNTER_HUNG];
+  return count(tenant, GPURT_COUNTER_HUNG);
 }
 
 class Watchdog : public testing::TestWithParam<bool>, public Rig {
