@@ -18,6 +18,7 @@ $(O)/bin/gpurt: $(BENCH_OBJECTS) $(BENCH_COMMAND) | $(O)/share/gpurt/torch_load.
 $(O)/obj/libbench.a: $(BENCH_OBJECTS)
 	$(archive)
 
+PRODUCTS += $(O)/share/gpurt/torch_load.py
 $(O)/share/gpurt/torch_load.py: tools/bench/torch_load.py
 	$(call step,CP)
 	$(Q)cp $< $@

@@ -3,8 +3,6 @@
 // or behind a command prefix, which learns from variables what the tenant asks for.
 #pragma once
 
-#include <memory>
-
 #include "scenario.h"
 #include "testbed.h"
 
@@ -48,7 +46,7 @@ struct Launch {
   const Mps* mps;
   std::string directory;  // for a prefix's own use
 
-  Command command(size_t tenant, const std::vector<std::string>& program) const;
+  Command command(size_t index, const std::vector<std::string>& program) const;
 };
 
 }  // namespace gpurt::bench

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 // An ordinary CUDA program that loads a GPU in one of two ways. It knows nothing of gpurt.
 //
-//   load hog      ITERS BLOCKS DEPTH SECONDS [START]            kernels back to back, DEPTH per
-//   sync load periodic ITERS BLOCKS CHAIN PERIOD_US SECONDS [START]  CHAIN kernels per period
+//   load hog ITERS BLOCKS DEPTH SECONDS [START]
+//       runs kernels back to back, and synchronises after every DEPTH
+//   load periodic ITERS BLOCKS CHAIN PERIOD_US SECONDS [START]
+//       runs CHAIN kernels in each period
 //
 // A kernel is a fixed amount of arithmetic, not a timed spin, so time off the GPU is never
 // progress. START is a Unix time at which to begin, to line several processes up. Prints one JSON

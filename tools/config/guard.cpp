@@ -102,8 +102,7 @@ std::string describe(uint32_t pid, const Process& process) {
   std::string name = process.executable.empty() ? process.name : process.executable;
   for (char& c : name)
     if (c < ' ' || c > '~') c = '?';
-  const auto& user = command::vgpu_settings()[GPURT_SETTING_USER].type;
-  return formatted("pid {} of user {} ({})", pid, user.show(*process.user), name);
+  return formatted("pid {} of user {} ({})", pid, command::show_user(*process.user), name);
 }
 
 class Guard {

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: MIT
-PRODUCTS += $(O)/bin/gpurt-load $(O)/examples/holder
-TEST_PROGRAMS += $(O)/examples/demo
+PRODUCTS += $(O)/bin/gpurt-load $(O)/examples/holder $(O)/examples/demo
 
 # Linked against any libcuda.so.1, with no run path, it takes whichever the loader finds.
 $(O)/bin/gpurt-load: private LIBS = $(O)/lib/libcuda.so.1

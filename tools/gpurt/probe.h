@@ -3,7 +3,6 @@
 // holds a GPU, and may go on to fork and exec.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "drivers/select.h"

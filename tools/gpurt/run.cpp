@@ -3,7 +3,6 @@
 // command by exec. So the pid, the signals and the exit status are the command's own.
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>

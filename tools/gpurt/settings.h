@@ -7,7 +7,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 
 #include "uapi/gpurt.h"
 
@@ -48,9 +47,9 @@ struct Settings {
 // Nothing where the value is absent or GPURT_NONE.
 std::optional<uint64_t> lookup(const gpurt_values& values, unsigned index);
 
-// One of a vGPU's settings as it takes effect, for people.
-std::string show_setting(const gpurt_values& settings, gpurt_setting index);
+// One of a vGPU's settings as it takes effect, and the same for people.
 std::optional<uint64_t> effective_setting(const gpurt_values& settings, gpurt_setting index);
+std::string show_setting(const gpurt_values& settings, gpurt_setting index);
 
 // A name, or else the number.
 std::string show_user(uint64_t uid);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 // The subcommands that list what the arbiter has.
-#include <algorithm>
 #include <cstdlib>
 
 #include "arbiter/query.h"

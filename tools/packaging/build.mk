@@ -8,7 +8,6 @@
 
 PREFIX ?= /usr/local
 INSTALL_EXAMPLES += $(wildcard tools/examples/*.toml tools/examples/policy/* tools/examples/tasks/*)
-PRODUCTS += $(O)/examples/demo $(O)/bench/decisions $(O)/bench/cpu_device $(O)/share/gpurt/torch_load.py
 
 MANUALS := $(addprefix $(O)/man/,man1/gpurt.1 man5/gpurt.toml.5 man7/gpurt-kjob.7 \
 	man7/gpurt-serve.7 man7/gpurt-shm.7 man7/gpurt-swap.7 man8/gpurtd.8)

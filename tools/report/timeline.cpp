@@ -172,7 +172,8 @@ class Timeline {
     for (const uint64_t ns : row.marks_ns[mark])
       if (ns >= from_ns_ && ns <= to_ns_) places.push_back(place(double(ns)));
     // A fence of arrows would hide the bars and say nothing. Misses always show.
-    if (mark<kCross&& double(places.size())> kLanesWidth / kMarkSpacing / 2) return;
+    const bool is_arrow = mark == kUp || mark == kDown;
+    if (is_arrow && double(places.size()) > kLanesWidth / kMarkSpacing / 2) return;
     std::ranges::sort(places);
     double last = -kMarkSpacing;
     for (const double x : places) {

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT
 #
 #   make setup [PROFILES='vm check lint']   installs what is missing; by default for `make`
-#   make check [PYTEST_FLAGS='-k NAME']          sets up, builds and runs the tests
-#   make check-gpu                               the same for those that need a real GPU
+#   make check [PYTEST_FLAGS='-k NAME']     sets up, builds and runs the tests
+#   make check-gpu                          the same for those that need a real GPU
 
 PROFILES ?= demo nvml
 SETUP = O='$(O)' PYTHON='$(PYTHON)' tools/setup/run

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 // gpurt shm is to segments of device memory what ipcs(1) and ipcrm(1) are to the host's.
 #include <climits>
-#include <cstring>
 
 #include "arbiter/query.h"
 #include "gpurt/json.h"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-TEST_PROGRAMS += $(O)/bench/cpu_device
+PRODUCTS += $(O)/bench/cpu_device
 
 $(O)/bench/cpu_device: private LIBS = -lzstd -llz4
 $(O)/bench/cpu_device: $(call objects,tools/bench/cpu_device/*.cpp) $(O)/obj/libexec.a $(O)/obj/libptx.a
