@@ -4,7 +4,9 @@
 import contextlib
 import json
 import os
+import select
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -13,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = (ROOT / os.environ.get("O", "build")).resolve()
 TIMEOUT_S = 300
+MIB = 1 << 20
 # In a guest the tests may change the system. The arbiter there is gpurtd too, unless USE_MODULE.
 IN_GUEST = os.path.exists("/run/gpurt.ko")
 USE_MODULE = "GPURT_TEST_MODULE" in os.environ
@@ -92,6 +95,10 @@ class Gpurt:
         self.processes.append(self.daemon)
         eventually(self.socket.exists)
 
+    def stop_daemon(self, how=signal.SIGKILL):
+        self.daemon.send_signal(how)
+        self.daemon.wait()
+
     def start(self, *args, env=None, **options):
         """Starts `gpurt ARGS`, with its output in pipes. `env` adds to the environment."""
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
@@ -104,8 +111,34 @@ class Gpurt:
         """Runs `gpurt ARGS` to its end, and returns a CompletedProcess."""
         return finish(self.start(*args, **options), check)
 
+    def failure(self, *args):
+        """Runs `gpurt ARGS`, which must exit with 1, and returns its message."""
+        result = self(*args, check=False)
+        assert result.returncode == 1, result
+        return result.stderr
+
+    def devices(self, **options):
+        return json.loads(self("devices", "--json", **options).stdout)
+
     def vgpus(self):
         return {vgpu["name"]: vgpu for vgpu in json.loads(self("list", "--json").stdout)}
+
+
+def has_output(process, timeout_s):
+    return bool(select.select([process.stdout], [], [], timeout_s)[0])
+
+
+def read_answer(process, timeout_s=TIMEOUT_S):
+    """The next line of a program that answers each request with one."""
+    assert has_output(process, timeout_s), "it hangs"
+    line = process.stdout.readline()
+    assert line, process.stderr.read()
+    return line
+
+
+def cpu_ticks(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return int(fields[11]) + int(fields[12])
 
 
 def finish(process, check=True):

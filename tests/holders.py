@@ -1,13 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Drives tools/examples/holder.cpp, on a small card."""
 
-import select
 import subprocess
 
-from harness import BUILD, TIMEOUT_S, eventually, finish
+from harness import BUILD, eventually, finish, has_output, read_answer
 
 HOLDER = BUILD / "examples/holder"
-MIB = 1 << 20
 
 
 class Holder:
@@ -21,14 +19,11 @@ class Holder:
         if wait:
             self.ready()
 
-    def has_answered(self, timeout_s=0):
-        return bool(select.select([self.process.stdout], [], [], timeout_s)[0])
+    def has_answered(self, timeout_s):
+        return has_output(self.process, timeout_s)
 
     def answer(self):
-        assert self.has_answered(TIMEOUT_S), "it hangs"
-        line = self.process.stdout.readline()
-        assert line, self.process.stderr.read()
-        return line.strip()
+        return read_answer(self.process).strip()
 
     def ready(self):
         assert self.answer() == "ready"

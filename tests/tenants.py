@@ -4,10 +4,14 @@
 import subprocess
 import time
 
+import pytest
+
 from harness import BUILD, eventually, finish
 
 # Of a comparison of speeds: the CPU device follows the arbiter only while it gets a core.
 TRIES = 5
+
+both_ways = pytest.mark.parametrize("way", ["gate", "ioctl"])
 
 
 class Tenant:

@@ -17,6 +17,11 @@ ARGUMENT_SIZE = 4096
 MESSAGE = struct.Struct("IIiI")
 
 
+def code_of(command, size):
+    """_IOWR(), for an argument of that size."""
+    return 3 << 30 | size << 16 | 0xB9 << 8 | NUMBERS[command]
+
+
 def name(text):
     return text.encode().ljust(64, b"\0")
 
@@ -42,7 +47,7 @@ class File:
 
     def __call__(self, command, argument=b""):
         """Returns the output, or raises OSError."""
-        code = 3 << 30 | ARGUMENT_SIZE << 16 | 0xB9 << 8 | NUMBERS[command]
+        code = code_of(command, ARGUMENT_SIZE)
         buffer = bytearray(argument.ljust(ARGUMENT_SIZE, b"\0"))
         if not self.socket:
             fcntl.ioctl(self.fd, code, buffer)
@@ -69,3 +74,28 @@ class File:
                     return found
 
         return pids
+
+
+class Context:
+    """This process on a new vGPU of the daemon, so that what happens there is exact."""
+
+    def __init__(self, gpurt, vgpu, *settings):
+        gpurt("create", vgpu, *settings)
+        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self.socket.connect(str(gpurt.socket))
+        self.call("OPEN", name(vgpu) + bytes(8))
+        self.call("ATTACH", bytes(16))
+
+    def call(self, command, argument, tag=1):
+        """Without a tag there is no reply to wait for."""
+        self.socket.send(MESSAGE.pack(code_of(command, len(argument)), tag, 0, 0) + argument)
+        assert not tag or MESSAGE.unpack_from(self.socket.recv(8192))[2] == 0
+
+    def start_work(self, tag=1):
+        self.call("SUBMIT", struct.pack("8xI20x", 500_000), tag)
+
+    def charge(self, size):
+        self.call("MEMORY", struct.pack("q24x", size))
+
+    def job(self, release, deadline, end, tag=1):
+        self.call("JOB", struct.pack("QQQ8x", release, deadline, end), tag)

@@ -39,8 +39,3 @@ def servers_of(directory):
         except OSError:
             pass
     return sorted(pids)
-
-
-def cpu_ticks(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return int(fields[11]) + int(fields[12])

@@ -1,13 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Drives the program in tests/cuda/quota, one CUDA call at a time."""
 
-import select
 import subprocess
 
 import pytest
-from harness import BUILD
+from harness import BUILD, MIB, read_answer
 
-MIB = 1 << 20
 OUT_OF_MEMORY = 2
 ANSWER_TIMEOUT_S = 60
 
@@ -33,9 +31,7 @@ class Tenant:
         print(command, a, b, file=self.process.stdin, flush=True)
 
     def receive(self):
-        assert select.select([self.process.stdout], [], [], ANSWER_TIMEOUT_S)[0], "a call hangs"
-        line = self.process.stdout.readline()
-        assert line, self.process.stderr.read()
+        line = read_answer(self.process, ANSWER_TIMEOUT_S)
         result, *answers = map(int, line.split())
         if result:
             raise (OutOfMemory if result == OUT_OF_MEMORY else CudaError)(result)

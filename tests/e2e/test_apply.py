@@ -2,7 +2,6 @@
 """gpurt apply, on four CPU devices under the daemon."""
 
 import errno
-import json
 import random
 import re
 import socket
@@ -11,13 +10,14 @@ import threading
 
 import pytest
 from harness import ROOT
+from raw import NUMBERS, Context
 from tenants import Tenant
-from test_observe import Context
 
 EXAMPLE = ROOT / "tools/examples/eight-users.toml"
 DEFAULTS = {f"default.{i}" for i in range(4)}
 EDF = '[device.all]\npolicy = "edf"\n'
-DEVICE_SET, CREATE, SET, REMOVE = CHANGES = range(0x31, 0x35)
+CHANGES = [NUMBERS[name] for name in ("DEVICE_SET", "VGPU_CREATE", "VGPU_SET", "VGPU_REMOVE")]
+REMOVE = NUMBERS["VGPU_REMOVE"]
 
 
 @pytest.fixture
@@ -31,12 +31,8 @@ def apply(gpurt):
     return run
 
 
-def devices(gpurt):
-    return json.loads(gpurt("devices", "--json").stdout)
-
-
 def state(gpurt):
-    return devices(gpurt), gpurt.vgpus()
+    return gpurt.devices(), gpurt.vgpus()
 
 
 def pick(vgpu, *fields):

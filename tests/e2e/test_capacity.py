@@ -4,15 +4,14 @@
 import ast
 import json
 import os
-import select
 import signal
 import socket
 import subprocess
 import sys
 
 import pytest
-from harness import BUILD, ROOT, Gpurt, eventually
-from tenant import ANSWER_TIMEOUT_S, MIB, OUT_OF_MEMORY, CudaError, OutOfMemory, Vgpu
+from harness import BUILD, MIB, ROOT, Gpurt, eventually, read_answer
+from tenant import ANSWER_TIMEOUT_S, OUT_OF_MEMORY, CudaError, OutOfMemory, Vgpu
 
 CARD = 100 * MIB
 MOST = 60 * MIB
@@ -36,9 +35,7 @@ class User:
         print(f"{name}(*{arguments})", file=self.process.stdin, flush=True)
 
     def answer(self):
-        assert select.select([self.process.stdout], [], [], ANSWER_TIMEOUT_S)[0], "a call hangs"
-        line = self.process.stdout.readline()
-        assert line, self.process.stderr.read()
+        line = read_answer(self.process, ANSWER_TIMEOUT_S)
         result, value = ast.literal_eval(line)
         if result:
             raise (OutOfMemory if result == OUT_OF_MEMORY else CudaError)(result)

@@ -7,11 +7,10 @@ import re
 import shutil
 
 import pytest
-from harness import BUILD, USE_MODULE, eventually, finish
+from harness import BUILD, MIB, USE_MODULE, eventually, finish
 from node import GPURT, PREFIX, Node, ask, require
+from tenant import OUT_OF_MEMORY
 
-MIB = 1 << 20
-OUT_OF_MEMORY = 2
 TWO_CPUS = {"GPURT_DRIVER": "cpu", "GPURT_CPU_DEVICES": "2"}
 ROOTFS = "/run/rootfs"
 VENDOR_DIRECTORY = "/usr/lib/vendor"

@@ -27,10 +27,6 @@ def two(gpurt):
     return gpurt
 
 
-def devices(gpurt, **options):
-    return json.loads(gpurt("devices", "--json", **options).stdout)
-
-
 def made(gpurt):
     return sorted(name for name, vgpu in gpurt.vgpus().items() if not vgpu["default"])
 
@@ -131,10 +127,10 @@ def test_names(gpurt):
 
 
 def test_devices_are_registered_once_whatever_is_visible(two):
-    listed = devices(two, env={"CUDA_VISIBLE_DEVICES": "1", "GPURT_CPU_MEMORY": "3g"})
+    listed = two.devices(env={"CUDA_VISIBLE_DEVICES": "1", "GPURT_CPU_MEMORY": "3g"})
     assert [(d["index"], d["name"], d["driver"], d["memory_total"]) for d in listed] == [
         (0, "cpu0", "cpu", 3 << 30), (1, "cpu1", "cpu", 3 << 30)]
-    assert devices(two) == listed
+    assert two.devices() == listed
     assert listed[1]["uuid"] in two("devices").stdout.splitlines()[2]
 
 
@@ -182,7 +178,7 @@ def test_a_default_vgpu_stays_everyones(gpurt):
 
 
 def test_device_by_index_uuid_or_name(two):
-    uuid = devices(two)[1]["uuid"]
+    uuid = two.devices()[1]["uuid"]
     for number, selector in enumerate(["1", uuid, uuid[4:].upper(), "cpu1"]):
         two("create", f"v{number}", "--device", selector)
         assert two.vgpus()[f"v{number}"]["device"] == 1
@@ -232,23 +228,22 @@ def test_output_that_cannot_be_written_is_an_error(gpurt):
 
 
 def test_policy(two):
-    before = devices(two)
+    before = two.devices()
     assert two("policy").stdout.startswith("fair ")
     two("policy", "--device", 1, "--param", "slice=123us", "--param", "linger=2ms", "none")
-    first, second = devices(two)
+    first, second = two.devices()
     assert first == before[0]
     assert (second["policy"], second["slice_ns"], second["linger_ns"]) == ("none", 123000, 2000000)
     assert "1: none slice=123us" in two("policy", "--device", "all").stdout
     two("policy", "--device", "all", "fair", "--param", "slice=none", "--param", "linger=none")
-    assert devices(two) == before
+    assert two.devices() == before
 
 
 @needs_root
 def test_another_user_is_told_what_to_do(gpurt):
     gpurt.dir.chmod(0o755)
     command = install(gpurt.dir)
-    gpurt.daemon.kill()
-    gpurt.daemon.wait()
+    gpurt.stop_daemon()
     gpurt.start_daemon("--system")
     gpurt("create", "theirs", "--user", NOBODY)
     gpurt("create", "ours")
@@ -336,7 +331,7 @@ def test_run_inside_run(gpurt):
 
 
 def test_run_environment(two):
-    uuids = [device["uuid"] for device in devices(two)]
+    uuids = [device["uuid"] for device in two.devices()]
     two("create", "a")
     two("create", "b", "--device", 1)
 

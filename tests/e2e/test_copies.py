@@ -3,14 +3,13 @@
 
 import os
 import re
-import select
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, eventually, finish
+from harness import BUILD, ROOT, eventually, finish, has_output, read_answer
 
 pytestmark = pytest.mark.any_device
 MOST_THREADS = 7
@@ -23,9 +22,7 @@ class Copier:
         self.pid = self.answer()
 
     def answer(self):
-        line = self.process.stdout.readline()
-        assert line, self.process.stderr.read()
-        return int(line)
+        return int(read_answer(self.process))
 
     def start(self, command=""):
         print(command, file=self.process.stdin, flush=True)
@@ -52,7 +49,7 @@ def test_cap_stops_a_copy_midway(gpurt, form, env):
     gpurt("create", "a")
     copier = Copier(gpurt, form, 3072 if gpurt.on_gpu else 1024 if form == "device" else 384, "--vgpu", "a", env=env)
     gpurt("set", "a", "--cap", 1)
-    assert not select.select([copier.start().process.stdout], [], [], 0.7)[0]
+    assert not has_output(copier.start().process, 0.7)
     gpurt("set", "a", "--cap", "none")
     assert copier.answer() == 0
 

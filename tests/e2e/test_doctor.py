@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """gpurt doctor, and the trial that it shares with the demo."""
 
-import json
 import re
 import signal
 import subprocess
@@ -55,7 +54,7 @@ def test_reports_every_topic(gpurt):
 
 def test_registers_no_device(gpurt):
     assert "cpu1" in gpurt("doctor", env={"GPURT_CPU_DEVICES": "2"}).stdout
-    assert len(json.loads(gpurt("devices", "--json").stdout)) == 1
+    assert len(gpurt.devices()) == 1
 
 
 def test_starts_no_daemon(gpurt, tmp_path):

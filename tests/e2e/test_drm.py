@@ -2,21 +2,18 @@
 """gpurt run --drm. Most of it needs the double of nouveau, which test_under_module.py provides."""
 
 import errno
-import json
 import os
 import re
-import select
 import signal
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, TIMEOUT_S, USE_MODULE, eventually, finish
+from harness import BUILD, MIB, ROOT, USE_MODULE, eventually, finish, has_output, read_answer
 
 LIBRARY = BUILD / "lib/libgpurt-drm.so"
 DOUBLE = Path("/sys/module/fake_nouveau/parameters")
-MIB = 1 << 20
 BIG_PAGE = 128 << 10
 WAYS = ["pushbuf", "exec"]
 COMPILE = ["g++", "-std=c++20", "-D__user=", "-xc++", "-"]
@@ -37,17 +34,14 @@ class Client:
         print(*words, file=self.process.stdin, flush=True)
 
     def answer(self):
-        assert select.select([self.process.stdout], [], [], TIMEOUT_S)[0]
-        line = self.process.stdout.readline()
-        assert line, self.process.stderr.read()
-        return int(line)
+        return int(read_answer(self.process))
 
     def __call__(self, *words):
         self.send(*words)
         return self.answer()
 
     def stays_silent(self):
-        return not select.select([self.process.stdout], [], [], 0.3)[0]
+        return not has_output(self.process, 0.3)
 
 
 def hold(on):
@@ -76,7 +70,7 @@ class TestDouble:
         configuration.parent.mkdir(exist_ok=True)
         configuration.write_text("")
         try:
-            [device] = json.loads(card("devices", "--json").stdout)
+            [device] = card.devices()
             card("create", "a", "--device", device["uuid"])
             containers = card("cdi", "--directory", card.dir / "cdi").stdout
             refusal = card("run", "--vgpu", "a", "--", "true", check=False).stderr
@@ -216,8 +210,7 @@ class TestDouble:
         fd = client("open")
         assert client("vram", fd, 3 * MIB) > 0 and client("submit", 3, MIB) == 3
 
-        card.daemon.kill()
-        card.daemon.wait()
+        card.stop_daemon()
         assert (client("submit", 3, MIB), client("finish")) == (3, 0)
         assert client("vram", fd, 2 * MIB) == -errno.ENOMEM
         card.start_daemon()

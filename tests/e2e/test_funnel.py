@@ -7,9 +7,9 @@ import signal
 
 import pytest
 import tenant as allocator
-from harness import BUILD, eventually
+from harness import BUILD, MIB, eventually
 from serving import servers_of
-from tenant import MIB, CudaError, OutOfMemory
+from tenant import CudaError, OutOfMemory
 from tenants import Tenant, assert_outruns, rates
 
 pytestmark = pytest.mark.any_device

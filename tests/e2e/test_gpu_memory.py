@@ -7,7 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from tenant import MIB, OutOfMemory, Vgpu
+from harness import MIB
+from tenant import OutOfMemory, Vgpu
 
 pytestmark = pytest.mark.gpu
 

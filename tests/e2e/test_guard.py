@@ -5,12 +5,11 @@ import os
 import re
 import shutil
 import signal
-import socket
-import struct
 import subprocess
 import time
 
 import pytest
+import raw
 from harness import BUILD, eventually
 from tenants import Tenant
 
@@ -48,12 +47,9 @@ class Node:
     def attached(self):
         """A process on device 1 that has none of gpurt's library."""
         def attach():
-            link = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-            link.connect(str(self.gpurt.socket))
-            for number, argument in (0x70, struct.pack("72s", b"default.1")), (0x50, bytes(16)):
-                link.send(struct.pack("II8x", 3 << 30 | len(argument) << 16 | 0xB9 << 8 | number, 1) + argument)
-                assert struct.unpack_from("8xi", link.recv(8192)) == (0,)
-            os.dup2(link.fileno(), 0)
+            file = raw.File(str(self.gpurt.socket), "default.1")
+            file("ATTACH")
+            os.dup2(file.socket.fileno(), 0)
         return self.sleeper(preexec_fn=attach)
 
     def once(self):
@@ -101,8 +97,7 @@ def test_once_fails_where_it_cannot_look(node):
     node.rules("[vgpu.a]\nuser = 'no concern of the guard'")
     node.replace("list", "lost")
     assert node.once().returncode == 1
-    node.gpurt.daemon.kill()
-    node.gpurt.daemon.wait()
+    node.gpurt.stop_daemon()
     assert (node.once().returncode, node.once().stderr) == (1, "gpurt: no arbiter is running\n")
 
 
@@ -160,8 +155,7 @@ def test_a_tenant_that_is_stopped_across_a_restart_lives(node):
     tenant, stranger = Tenant(node.gpurt, "", "hog", "plain").go(), node.sleeper()
     tenant.advance()
     tenant.process.send_signal(signal.SIGSTOP)
-    node.gpurt.daemon.kill()
-    node.gpurt.daemon.wait()
+    node.gpurt.stop_daemon()
     node.rules(KILL)
     node.show(tenant.process, stranger)
     node.serve()

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 import raw
-from harness import BUILD, USE_MODULE, Gpurt, eventually, finish, public_build
+from harness import USE_MODULE, Gpurt, eventually, finish, public_build
 from tenants import Tenant, rates
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be several users")
@@ -92,8 +92,7 @@ class Node:
         self.socket = str(root.socket) if daemon else None
         if daemon:
             if root.daemon:
-                root.daemon.kill()
-                root.daemon.wait()
+                root.stop_daemon()
             root.dir.chmod(0o755)
             root.env["GPURT_SOCKET"] = self.socket
             root.start_daemon("--system")

@@ -120,8 +120,7 @@ def test_work_is_charged_by_uuid(gpurt, visible, charged):
 @pytest.mark.any_device
 @pytest.mark.skipif(os.getuid() != 0, reason="needs root, to be two users")
 def test_two_users_both_progress(gpurt):
-    gpurt.daemon.kill()
-    gpurt.daemon.wait()
+    gpurt.stop_daemon()
     gpurt.start_daemon("--system")
     gpurt.dir.chmod(0o755)
     for part in "bin", "lib":  # the build may lie where others cannot read

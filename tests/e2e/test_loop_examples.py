@@ -9,10 +9,9 @@ import struct
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, SANITIZERS, TIMEOUT_S, eventually, finish
+from harness import BUILD, ROOT, SANITIZERS, TIMEOUT_S, cpu_ticks, eventually, finish
 from tenants import TRIES
 
 TWINS = ["sort", "particles", "stencil", "histogram", "search", "raycast"]
@@ -223,8 +222,7 @@ def test_server_drops_stalled_clients_to_seat_others(gpurt):
 def test_idle_server_launches_nothing_and_sleeps(gpurt):
     def usage():
         vgpu = gpurt.vgpus()["server"]
-        stat = Path(f"/proc/{vgpu['contexts'][0]['pid']}/stat").read_text().rpartition(")")[2].split()
-        return vgpu["gpu_time_ns"], (int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK")
+        return vgpu["gpu_time_ns"], cpu_ticks(vgpu["contexts"][0]["pid"]) / os.sysconf("SC_CLK_TCK")
 
     def is_idle():
         before = usage()

@@ -5,8 +5,8 @@ import os
 import signal
 
 import pytest
-from harness import eventually
-from tenant import MIB, CudaError, OutOfMemory, Tenant, Vgpu
+from harness import MIB, eventually
+from tenant import CudaError, OutOfMemory, Tenant, Vgpu
 
 # One LARGE allocation fits, and two do not. Both are multiples of a card's coarsest unit.
 ROOM = 256 * MIB
@@ -417,7 +417,6 @@ def test_a_killed_process_returns_its_memory(vgpu):
 
 def test_the_quota_holds_while_the_arbiter_is_gone(gpurt, tenant):
     tenant.plain(LARGE)
-    gpurt.daemon.kill()
-    gpurt.daemon.wait()
+    gpurt.stop_daemon()
     assert refused(tenant.plain, LARGE)
     tenant.plain(ROOM - LARGE)

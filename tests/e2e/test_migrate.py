@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from harness import BUILD, USE_MODULE, eventually
-from holders import MIB, Holder
+from harness import BUILD, MIB, USE_MODULE, eventually
+from holders import Holder
 from tenant import Vgpu
 
 
@@ -18,9 +18,7 @@ def cards(gpurt):
 
 
 def refused(gpurt, pid, target):
-    result = gpurt("migrate", pid, "--to", target, check=False)
-    assert result.returncode == 1, result
-    return result.stderr
+    return gpurt.failure("migrate", pid, "--to", target)
 
 
 def free_bytes(gpurt, device):
@@ -110,8 +108,7 @@ def test_a_suspended_job_resumes_where_it_was_sent(cards):
 def test_the_next_daemon_finds_it_where_it_went(cards):
     holder = Holder(cards, "--vgpu soft.0", 8).run()
     cards("migrate", holder.pid, "--to", "soft.1")
-    cards.daemon.kill()
-    cards.daemon.wait()
+    cards.stop_daemon()
     cards.start_daemon()
     assert eventually(holder.context)["vgpu"] == "soft.1"
     holder.finish()

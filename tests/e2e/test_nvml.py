@@ -9,8 +9,8 @@ import subprocess
 import sys
 
 import pytest
-from harness import BUILD, ROOT, eventually, finish
-from tenant import MIB, OutOfMemory, Vgpu
+from harness import BUILD, MIB, ROOT, eventually, finish
+from tenant import OutOfMemory, Vgpu
 
 LIBRARY = BUILD / "lib/libnvidia-ml.so.1"
 REPORT = [sys.executable, ROOT / "tests/cuda/quota/nvml_report.py"]
@@ -94,7 +94,7 @@ def test_cpu_devices_are_listed_whatever_cuda_may_see(gpurt):
     Vgpu(gpurt, "a", "--device", 0, "--memory", "64m")
     Vgpu(gpurt, "b", "--device", 1, "--memory", "128m")
     devices = report(gpurt, "a,b", "env", "CUDA_VISIBLE_DEVICES=1")
-    known = json.loads(gpurt("devices", "--json").stdout)
+    known = gpurt.devices()
     assert [(d["name"], d["uuid"]) for d in devices] == [(d["name"], d["uuid"]) for d in known]
     assert [device["memory"]["total"] for device in devices] == [64 * MIB, 128 * MIB]
     assert devices[0]["power"] == "Not Supported"
@@ -124,7 +124,7 @@ def stand_in(gpurt):
         pytest.skip("under gVisor the list of processes is not used")
     driver = gpurt.dir / "libcuda.so.1"
     driver.symlink_to(BUILD / "lib/cpu/libgpurt-cpu.so")
-    uuid = json.loads(gpurt("devices", "--json").stdout)[0]["uuid"]
+    uuid = gpurt.devices()[0]["uuid"]
     gpurt.env.update(LD_LIBRARY_PATH=f"{gpurt.dir}:{BUILD}/tests/stand-in",
                      STAND_IN_DRIVER=str(driver), STAND_IN_UUID=uuid, STAND_IN_ENTRIES="1")
     return Vgpu(gpurt, "v", "--memory", "1g", wrapper=["env", "GPURT_DRIVER=nvidia"])

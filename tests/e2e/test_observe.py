@@ -10,7 +10,6 @@ import pty
 import re
 import select
 import signal
-import socket
 import struct
 import subprocess
 import termios
@@ -18,37 +17,13 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import BUILD, eventually, finish
+from raw import Context
 
 GPURT = BUILD / "bin/gpurt"
 LOAD = [BUILD / "bin/gpurt-load", "hog", 10, 1, 1, 0.05]
 STAND_IN = {"LD_LIBRARY_PATH": str(BUILD / "tests/stand-in-list")}
 NASTY = b'\x1b[2J"\\\n\xc2\x9b\xff\xc3\xa9'
 SECOND = 10**9
-
-
-class Context:
-    """This process on a vGPU, speaking the ABI itself, so that what happens is exact."""
-
-    def __init__(self, gpurt, name, *settings):
-        gpurt("create", name, *settings)
-        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self.socket.connect(str(gpurt.socket))
-        self.call(0x70, struct.pack("64s8x", name.encode()))
-        self.call(0x50, bytes(16))
-
-    def call(self, number, argument, tag=1):
-        command = 3 << 30 | len(argument) << 16 | 0xB9 << 8 | number
-        self.socket.send(struct.pack("II8x", command, tag) + argument)
-        assert not tag or struct.unpack_from("8xi", self.socket.recv(8192)) == (0,)
-
-    def start_work(self):
-        self.call(0x52, struct.pack("8xI20x", 500_000))
-
-    def charge(self, size):
-        self.call(0x54, struct.pack("q24x", size))
-
-    def job(self, release, deadline, end, tag=1):
-        self.call(0x55, struct.pack("QQQ8x", release, deadline, end), tag)
 
 
 @pytest.fixture
@@ -164,7 +139,7 @@ def table(gpurt, *args, **env):
 def test_top_prints_a_table(gpurt, nasty_name):
     big, small = Context(gpurt, "big", "--share", 75, "--memory", "1g"), Context(gpurt, "small", "--share", 25)
     big.start_work()
-    small.call(0x52, struct.pack("8xI20x", 500_000), tag=0)
+    small.start_work(tag=0)
     big.charge(3 << 20)
     big.job(1, 2, 1 + SECOND)
     big.job(1, 5, 3)
@@ -229,8 +204,7 @@ def test_top_in_a_terminal(gpurt):
     terminal.process.send_signal(signal.SIGWINCH)
     assert b"GOT" in terminal.expect(b"arrows scroll")
 
-    gpurt.daemon.kill()
-    gpurt.daemon.wait()
+    gpurt.stop_daemon()
     terminal.expect(b"gone")
     terminal.resize(24, 100)
     terminal.process.send_signal(signal.SIGWINCH)
@@ -315,8 +289,7 @@ def test_metrics_are_served_on_loopback_and_outlive_the_arbiter(gpurt):
     assert f" 0100007F:{port:04X} 00000000:0000 0A " in open("/proc/net/tcp").read()
     assert "already in use" in gpurt("metrics", "--listen", f"127.0.0.1:{port}", check=False).stderr
 
-    gpurt.daemon.terminate()
-    gpurt.daemon.wait()
+    gpurt.stop_daemon(signal.SIGTERM)
     assert parse(get("/metrics")[2]) == {"up": 0}
     assert not gpurt.socket.exists()
 

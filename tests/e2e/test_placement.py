@@ -38,7 +38,7 @@ def bound(gpurt):
 
 
 def test_cuda_shows_the_devices_with_a_vgpu_and_counts_within_them(bound):
-    uuids = [device["uuid"] for device in json.loads(bound("devices", "--json").stdout)]
+    uuids = [device["uuid"] for device in bound.devices()]
     for env, expected in [
         ({}, "cpu1 cpu3"),
         ({"GPURT_VGPU": "named"}, "cpu2"),

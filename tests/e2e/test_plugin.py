@@ -3,6 +3,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -81,7 +82,7 @@ def test_faulty_policy_is_replaced(gpurt, tmp_path, fault, why):
         work(gpurt, env=env)
         shown = gpurt("policy", env=env)
     finally:
-        os.kill(daemon, 15)
+        os.kill(daemon, signal.SIGTERM)
     line = f"device 0: policy rogue {why}; using fair instead\n"
     assert (shown.stdout.split()[0], shown.stderr) == ("fair", f"gpurt: {line}")
     assert Path(env["GPURT_SOCKET"] + ".log").read_text().endswith(f"Z gpurtd: {line}")

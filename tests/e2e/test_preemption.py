@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from harness import BUILD, eventually, finish
 
-# Each kernel's arguments, and whether it can be flushed and switched. None is only by luck.
+# Each kernel's arguments, and whether it gets flushed and switched. None leaves that to chance.
 VICTIMS = {
     "copying": (True, True),
     "copying aliased": (True, True),

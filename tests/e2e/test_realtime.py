@@ -5,13 +5,12 @@ Exact figures are in tests/unit/core. Here only the order is asserted.
 """
 
 import errno
-import json
 import os
 import subprocess
 
 import pytest
-from harness import BUILD, ROOT, eventually
-from tenants import Tenant, assert_outruns, rates
+from harness import BUILD, ROOT
+from tenants import Tenant, assert_outruns, both_ways
 
 pytestmark = pytest.mark.any_device
 
@@ -55,7 +54,7 @@ def test_bad_timing_is_refused_with_its_cause(gpurt):
     assert "deadlines" in refusal("set", "b", "--budget", "4ms")
     assert "deadlines" in refusal("run", "--period", "10ms", "--budget", "1ms", "--", "true")
     assert gpurt.vgpus()["b"]["budget_ns"] == 3e6
-    assert json.loads(gpurt("devices", "--json").stdout)[0]["policy_params"] == {
+    assert gpurt.devices()[0]["policy_params"] == {
         "overhead_ns": 100e3, "admission": 1}
     assert gpurt("policy").stdout.split()[-2:] == ["overhead=100us", "admission=1"]
 
@@ -74,10 +73,10 @@ def test_budget_bounds_a_high_priority_and_edf_reserves_it(gpurt):
 def test_nice_orders_the_processes_of_a_vgpu(gpurt):
     first, second = (Tenant(gpurt, "", "hog", "plain").go() for _ in range(2))
     os.setpriority(os.PRIO_PROCESS, first.process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 1)
-    eventually(lambda: (got := rates(first, second, seconds=0.5))[1] > 3 * got[0])
+    assert_outruns(second, first, 3, starved=True)
 
 
-@pytest.mark.parametrize("way", ["gate", "ioctl"])
+@both_ways
 def test_streams_behave_while_policies_change(gpurt, way):
     rival = Tenant(gpurt, "--share 100", "hog", "copy").go()
     tests = gpurt.start("run", "--share", 100, "--submit", way, "--", BUILD / "tests/cuda/submit_test")

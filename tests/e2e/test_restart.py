@@ -10,16 +10,9 @@ import subprocess
 import time
 
 import pytest
-from harness import BUILD, eventually, finish
-from tenant import MIB, OutOfMemory, Vgpu
-from tenants import Tenant, rates
-
-WAYS = pytest.mark.parametrize("way", ["gate", "ioctl"])
-
-
-def end_daemon(gpurt, how=signal.SIGKILL):
-    gpurt.daemon.send_signal(how)
-    gpurt.daemon.wait()
+from harness import BUILD, MIB, eventually, finish
+from tenant import OutOfMemory, Vgpu
+from tenants import Tenant, both_ways, rates
 
 
 def restart_with_log(gpurt):
@@ -35,12 +28,12 @@ def restart_with_log(gpurt):
 
 
 @pytest.mark.any_device
-@WAYS
+@both_ways
 def test_program_runs_unscheduled_and_then_under_its_cap_again(gpurt, way):
     gpurt("create", "a", "--cap", 10)
     tenant = Tenant(gpurt, f"--vgpu a --submit {way}", "hog", "plain").go()
     tenant.advance()
-    end_daemon(gpurt)
+    gpurt.stop_daemon()
     tenant.advance(20)
     [unscheduled] = rates(tenant, seconds=0.5)
 
@@ -68,7 +61,7 @@ def test_results_are_right_through_many_kills(gpurt):
 
     chance, kills = random.Random(1), 0
     while all(load.poll() is None for load in loads):
-        end_daemon(gpurt)
+        gpurt.stop_daemon()
         kills += 1
         time.sleep(chance.uniform(0, 0.2))
         gpurt.start_daemon()
@@ -86,7 +79,7 @@ def test_charges_come_back_with_what_changed_meanwhile(gpurt):
     base = vgpu.leave_room(256 * MIB)
     freed = first.plain(64 * MIB)
     second.plain(128 * MIB)
-    end_daemon(gpurt)
+    gpurt.stop_daemon()
     first.free(freed)
     first.plain(32 * MIB)
 
@@ -106,7 +99,7 @@ def test_all_that_was_set_is_restored(gpurt, how):
     gpurt("set", "default.0", "--cap", 5)
     gpurt("policy", "edf", "--device", 1, "--param", "watchdog=2s")
     before = gpurt.vgpus(), gpurt("devices", "--json").stdout
-    end_daemon(gpurt, how)
+    gpurt.stop_daemon(how)
     gpurt.start_daemon()
     assert (gpurt.vgpus(), gpurt("devices", "--json").stdout) == before
 
@@ -115,7 +108,7 @@ def test_transient_vgpu_stays_with_its_command_and_no_longer(gpurt):
     command = ["run", "--share", 7, "--", "sh", "-c", "echo; exec cat"]
     stays, ends = (gpurt.start(*command, stdin=subprocess.PIPE) for _ in range(2))
     assert stays.stdout.readline() == ends.stdout.readline() == "\n"
-    end_daemon(gpurt)
+    gpurt.stop_daemon()
     finish(ends)
     gpurt.start_daemon()
     eventually(lambda: f"run-{ends.pid}" not in gpurt.vgpus())
@@ -126,9 +119,9 @@ def test_transient_vgpu_stays_with_its_command_and_no_longer(gpurt):
 
 def test_plug_in_gives_way_to_the_default(gpurt):
     gpurt("policy", BUILD / "examples/llf.so", "--param", "margin=2ms", "--param", "slice=1ms")
-    end_daemon(gpurt)
+    gpurt.stop_daemon()
     gpurt.start_daemon()
-    [device] = json.loads(gpurt("devices", "--json").stdout)
+    [device] = gpurt.devices()
     assert (device["policy"], device["slice_ns"]) == ("fair", 1_000_000)
     shown = gpurt("policy")
     assert "llf was a plug-in" in shown.stdout + shown.stderr
@@ -141,7 +134,7 @@ def test_plug_in_gives_way_to_the_default(gpurt):
 ])
 def test_damaged_state_is_named_and_kept(gpurt, damage, said, restored):
     gpurt("create", "a")
-    end_daemon(gpurt)
+    gpurt.stop_daemon()
     state = gpurt.dir / "socket.state"
     damaged = damage(state.read_bytes())
     state.write_bytes(damaged)
@@ -152,7 +145,7 @@ def test_damaged_state_is_named_and_kept(gpurt, damage, said, restored):
 
 def test_what_could_be_restored_is_kept_for_the_next_daemon(gpurt):
     gpurt("create", "a")
-    end_daemon(gpurt)
+    gpurt.stop_daemon()
     state = gpurt.dir / "socket.state"
     state.write_bytes(state.read_bytes()[:-1])
     restart_with_log(gpurt)
@@ -161,7 +154,7 @@ def test_what_could_be_restored_is_kept_for_the_next_daemon(gpurt):
 
 def test_state_of_another_boot_or_that_others_could_write_is_not_used(gpurt):
     gpurt("create", "a")
-    end_daemon(gpurt)
+    gpurt.stop_daemon()
     state = gpurt.dir / "socket.state"
     saved = state.read_bytes()
     state.chmod(0o666)
@@ -174,7 +167,7 @@ def test_state_of_another_boot_or_that_others_could_write_is_not_used(gpurt):
 
 def test_service_manager_is_told_once_the_vgpus_are_back(gpurt):
     gpurt("create", "a")
-    end_daemon(gpurt)
+    gpurt.stop_daemon()
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(f"\0gpurt-test-{os.getpid()}")
         manager.settimeout(60)

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 import tenant as allocator
-from harness import BUILD, eventually, finish
-from serving import Server, cpu_ticks
-from tenant import MIB, CudaError, OutOfMemory
+from harness import BUILD, MIB, cpu_ticks, eventually, finish
+from serving import Server
+from tenant import CudaError, OutOfMemory
 from tenants import Tenant, assert_outruns
 
 pytestmark = pytest.mark.any_device

@@ -8,13 +8,12 @@ import json
 
 import pytest
 from harness import BUILD, eventually
-from tenants import Tenant, assert_outruns, rates
+from tenants import Tenant, assert_outruns, both_ways, rates
 
 pytestmark = pytest.mark.any_device
-WAYS = pytest.mark.parametrize("way", ["gate", "ioctl"])
 
 
-@WAYS
+@both_ways
 def test_load_computes_the_right_result(gpurt, way):
     result = gpurt("run", "--submit", way, "--", BUILD / "bench/load", "hog", 100, 16, 4, 0.2)
     assert json.loads(result.stdout)["right"]
@@ -23,7 +22,7 @@ def test_load_computes_the_right_result(gpurt, way):
     assert default["gpu_time_ns"] > 0 and default["copy_time_ns"] > 0
 
 
-@WAYS
+@both_ways
 def test_set_changes_a_running_jobs_share(gpurt, way):
     gpurt("create", "a", "--share", 800)
     gpurt("create", "b", "--share", 200)
@@ -60,14 +59,14 @@ def test_low_priority_waits_during_saturating_work(gpurt):
     low.advance()
 
 
-@WAYS
+@both_ways
 def test_streams_behave_under_contention(gpurt, way):
     rival = Tenant(gpurt, "--share 100", "hog", "plain").go()
     gpurt("run", "--share", 100, "--submit", way, "--", BUILD / "tests/cuda/submit_test")
     rival.advance()
 
 
-@WAYS
+@both_ways
 @pytest.mark.parametrize("args", ["stray plain", "stray null", "stray per-thread", "fault"])
 def test_engine_is_let_go_without_the_programs_help(gpurt, way, args):
     gpurt("create", "a")
@@ -81,7 +80,7 @@ def test_engine_is_let_go_without_the_programs_help(gpurt, way, args):
     tenant.finish()
 
 
-@WAYS
+@both_ways
 def test_work_that_cannot_run_yet_is_not_charged(gpurt, way):
     gpurt("run", "--submit", way, "--", BUILD / "tests/cuda/tenant", "held")
     assert 0 < gpurt.vgpus()["default.0"]["gpu_time_ns"] < 400e6

@@ -5,18 +5,15 @@ import collections
 import contextlib
 import json
 import os
-import select
 import signal
 import struct
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 import raw
-from harness import BUILD, ROOT, USE_MODULE, cuda_home, eventually, public_build
+from harness import BUILD, MIB, ROOT, USE_MODULE, cuda_home, eventually, has_output, public_build, read_answer
 
-MIB = 1 << 20
 GRANULE = 2 * MIB
 KEY = 0x5EED
 PRIVATE, CREATE, EXCLUSIVE, READ_ONLY, DESTROYED = 0, 0o1000, 0o2000, 0o10000, 0o1000
@@ -57,12 +54,10 @@ class Sharer:
         print(command, *(*numbers, 0, 0, 0, 0)[:4], file=self.process.stdin, flush=True)
 
     def answers_within(self, seconds):
-        return bool(select.select([self.process.stdout], [], [], seconds)[0])
+        return has_output(self.process, seconds)
 
     def receive(self):
-        assert self.answers_within(ANSWER_TIMEOUT_S), "a call hangs"
-        line = self.process.stdout.readline()
-        assert line, self.process.stderr.read()
+        line = read_answer(self.process, ANSWER_TIMEOUT_S)
         result, *answers = map(int, line.split())
         if result:
             raise Refused(result)
@@ -113,8 +108,7 @@ def acting_as(uid, groups="--clear-groups"):
 def node(gpurt):
     """The arbiter serves every user."""
     if not USE_MODULE:
-        gpurt.daemon.terminate()
-        gpurt.daemon.wait()
+        gpurt.stop_daemon(signal.SIGTERM)
         gpurt.dir.chmod(0o755)
         gpurt.start_daemon("--system")
     gpurt("devices")
@@ -431,8 +425,7 @@ def test_restart_loses_segments_but_no_mapping(gpurt):
     sharer = Sharer(gpurt)
     segment = sharer.make(6)
     address = sharer.attach(segment)
-    gpurt.daemon.send_signal(signal.SIGKILL)
-    gpurt.daemon.wait()
+    gpurt.stop_daemon()
     with refused(UNAVAILABLE):
         sharer.get(KEY, 0, 0)
     gpurt.start_daemon()
@@ -452,8 +445,7 @@ def test_restart_loses_segments_but_no_mapping(gpurt):
 
 
 def test_daemon_on_demand_stays_for_a_segment(gpurt):
-    gpurt.daemon.terminate()
-    gpurt.daemon.wait()
+    gpurt.stop_daemon(signal.SIGTERM)
     gpurt.env["GPURT_IDLE_EXIT"] = "50ms"
     creator = Sharer(gpurt)
     segment = creator.make(1)

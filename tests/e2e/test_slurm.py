@@ -7,7 +7,7 @@ import time
 import pytest
 from harness import TENANT_ENV, USE_MODULE, eventually, finish
 from node import GPURT, PREFIX, Node, ask, require
-from tenants import Tenant, rates
+from tenants import Tenant, assert_outruns
 
 GIB = 1 << 30
 USER = 65534
@@ -133,9 +133,7 @@ def test_jobs_divide_a_gpu_by_their_shards(cluster):
     assert sorted((vgpu["share"], vgpu["memory_max"], vgpu["device"])
                   for vgpu in cluster.job_vgpus().values()) == [
                       (25, GIB, 1), (75, 3 * GIB, 1), (100, None, 0)]
-    # On a busy machine the jobs may be short of processors rather than of the device, for a while.
-    hogs = large.go(), small.go()
-    eventually(lambda: (both := rates(*hogs))[0] > 1.75 * both[1] > 0)
+    assert_outruns(large.go(), small.go(), 1.75)
     for process in large.process, small.process, whole:
         finish(process)
 

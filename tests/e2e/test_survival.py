@@ -8,13 +8,11 @@ import time
 
 import pytest
 from harness import BUILD, eventually
-from tenants import Tenant
-
-WAYS = pytest.mark.parametrize("way", ["gate", "ioctl"])
+from tenants import Tenant, both_ways
 
 
 @pytest.mark.any_device
-@WAYS
+@both_ways
 def test_killed_holder_is_gone_though_its_child_lives(gpurt, way):
     gpurt("create", "a", "--priority", 1)
     other = Tenant(gpurt, "--share 100", "hog", "plain")
@@ -61,7 +59,7 @@ def test_a_thousand_kills_leave_limits_intact(gpurt):
 
 
 @pytest.mark.any_device
-@WAYS
+@both_ways
 def test_others_go_on_beside_a_stopped_tenant(gpurt, way):
     other = Tenant(gpurt, "--share 100", "hog", "plain")
     stopped = Tenant(gpurt, f"--priority 1 --submit {way}", "hog", "plain").go()
@@ -72,7 +70,7 @@ def test_others_go_on_beside_a_stopped_tenant(gpurt, way):
     stopped.advance()
 
 
-@WAYS
+@both_ways
 def test_ranks_that_spin_on_each_other_make_progress_on_contended_devices(gpurt, way):
     gpurt.env["GPURT_CPU_DEVICES"] = "2"
     for device, name in enumerate("ab"):

@@ -9,20 +9,14 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, USE_MODULE, eventually, finish
-from holders import MIB, Holder
+from harness import IN_GUEST, MIB, USE_MODULE, eventually, finish
+from holders import Holder
 from tenant import Vgpu
 
 # How the job is run, and how it is suspended.
 WAYS = {"swapped": ("--swappable", []), "checkpointed": ("--share 100", []),
         "both": ("--swappable --submit ioctl", ["--full"])}
 every_way = pytest.mark.parametrize("options, flags", WAYS.values(), ids=WAYS)
-
-
-def refused(gpurt, *args):
-    result = gpurt(*args, check=False)
-    assert result.returncode == 1, result
-    return result.stderr
 
 
 @pytest.mark.any_device
@@ -50,7 +44,7 @@ def test_resuming_onto_a_full_card_can_be_tried_again(gpurt, options, flags):
     gpurt("suspend", holder.pid, *flags)
     out = holder.context()["memory_swapped"]
     squatter = Holder(gpurt, "", 24)
-    assert "no room" in refused(gpurt, "resume", holder.pid)
+    assert "no room" in gpurt.failure("resume", holder.pid)
     assert (holder.context()["state"], holder.context()["memory_swapped"]) == ("suspended", out)
     squatter.finish()
     swappable = Holder(gpurt, "--swappable", 24)
@@ -66,7 +60,7 @@ def test_a_suspend_that_runs_out_of_host_memory_can_be_tried_again(gpurt):
     status = dict(line.split(":") for line in Path(f"/proc/{holder.pid}/status").read_text().splitlines())
     limit = int(status["VmData"].split()[0]) * 1024 + 48 * MIB
     resource.prlimit(holder.pid, resource.RLIMIT_DATA, (limit, resource.RLIM_INFINITY))
-    assert "too little memory" in refused(gpurt, "suspend", holder.pid)
+    assert "too little memory" in gpurt.failure("suspend", holder.pid)
     assert holder.context()["memory_swapped"] == 0
     holder.advance()
 
@@ -85,7 +79,7 @@ def test_more_than_the_host_has_is_not_tried(gpurt, options, flags):
     tenant = Vgpu(gpurt, "v", *options.split()).tenant()
     address = tenant.plain(host + (1 << 30))
     tenant.paint(address, MIB)
-    assert "too little memory" in refused(gpurt, "suspend", tenant.pid(), *flags)
+    assert "too little memory" in gpurt.failure("suspend", tenant.pid(), *flags)
     assert tenant.survey(address, MIB) == MIB
 
 
@@ -98,7 +92,7 @@ def test_a_cgroups_limit_is_not_run_into(gpurt):
     (outer / "inner/cgroup.procs").write_text(str(tenant.pid()))
     tenant.paint(address := tenant.plain(16 * MIB), 4096)
     (outer / "memory.max").write_text("12M")
-    assert "too little memory" in refused(gpurt, "suspend", tenant.pid())
+    assert "too little memory" in gpurt.failure("suspend", tenant.pid())
     (outer / "memory.max").write_text("max")
     for verb in "suspend", "resume":
         gpurt(verb, tenant.pid())
@@ -127,7 +121,7 @@ def test_work_that_waits_for_something_else_is_refused_and_unharmed(gpurt, setti
     address = tenant.plain(4 * MIB)
     tenant.stall()
     tenant.paint_async(address, 4 * MIB)
-    assert "does not end" in refused(gpurt, "suspend", tenant.pid(), "--wait", "500ms")
+    assert "does not end" in gpurt.failure("suspend", tenant.pid(), "--wait", "500ms")
     tenant.resume()
     for verb in "suspend", "resume":
         gpurt(verb, tenant.pid())
@@ -138,7 +132,7 @@ def test_work_that_waits_for_something_else_is_refused_and_unharmed(gpurt, setti
 def test_a_checkpoint_that_would_lose_the_job_is_refused(gpurt):
     tenant = Vgpu(gpurt, "v").tenant()
     tenant.paint(address := tenant.managed(MIB), MIB)
-    assert "standard error says why" in refused(gpurt, "suspend", tenant.pid())
+    assert "standard error says why" in gpurt.failure("suspend", tenant.pid())
     assert tenant.survey(address, MIB) == MIB
     assert "managed memory" in tenant.finish()
 
@@ -146,7 +140,7 @@ def test_a_checkpoint_that_would_lose_the_job_is_refused(gpurt):
 def test_a_stopped_job_is_left_as_it_was(gpurt):
     holder = Holder(gpurt, "--swappable", 8).run()
     os.kill(holder.pid, signal.SIGSTOP)
-    assert "does not answer" in refused(gpurt, "suspend", holder.pid, "--wait", "200ms")
+    assert "does not answer" in gpurt.failure("suspend", holder.pid, "--wait", "200ms")
     os.kill(holder.pid, signal.SIGCONT)
     holder.advance()
     holder.finish()
@@ -157,8 +151,7 @@ def test_a_job_stays_suspended_under_the_next_daemon(gpurt):
     gpurt("create", "v", "--swappable")
     holder = Holder(gpurt, "--vgpu v", 8).run()
     gpurt("suspend", holder.pid)
-    gpurt.daemon.kill()
-    gpurt.daemon.wait()
+    gpurt.stop_daemon()
     gpurt.start_daemon()
     holder.reaches("suspended")
     gpurt("resume", holder.pid)
@@ -174,6 +167,6 @@ def test_a_terminal_gets_a_progress_bar(gpurt):
 
 
 def test_bad_requests(gpurt):
-    assert "uses no vGPU" in refused(gpurt, "suspend", os.getpid())
+    assert "uses no vGPU" in gpurt.failure("suspend", os.getpid())
     for words in ["suspend"], ["resume", "x"], ["suspend", "0"], ["migrate", "1"]:
         assert gpurt(*words, check=False).returncode == 2

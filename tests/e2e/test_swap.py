@@ -6,8 +6,8 @@ import signal
 import time
 
 import pytest
-from harness import USE_MODULE, eventually, finish
-from holders import HOLDER, MIB, Holder
+from harness import MIB, USE_MODULE, eventually, finish
+from holders import HOLDER, Holder
 from tenant import OutOfMemory, Vgpu
 
 CARD = 40
@@ -213,8 +213,7 @@ def test_killing_those_that_take_turns_leaves_the_rest_right(card):
 @pytest.mark.skipif(USE_MODULE, reason="the module cannot go away")
 def test_turns_go_on_under_the_next_daemon(card):
     holders = [Holder(card, "--vgpu soft", MOST).run() for _ in range(2)]
-    card.daemon.kill()
-    card.daemon.wait()
+    card.stop_daemon()
     card.start_daemon()
     for holder in holders * 2:
         holder.advance()

@@ -5,9 +5,9 @@ import os
 import random
 
 import pytest
-from harness import BUILD, eventually
+from harness import BUILD, MIB, eventually
 from holders import Holder
-from tenant import MIB, CudaError, Vgpu
+from tenant import CudaError, Vgpu
 
 pytestmark = pytest.mark.any_device
 

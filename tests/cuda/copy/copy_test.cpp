@@ -22,8 +22,7 @@ namespace gpurt::test {
 namespace {
 
 constexpr size_t kMiB = 1 << 20;
-// More than a ring holds and than a copy within the device needs to be cut, with a short last
-// chunk.
+// More than a ring holds, enough to cut a copy within the device, and with a short last chunk.
 constexpr size_t kBytes = 42 * kMiB + 12345;
 // Of every buffer. Cards round allocations up to 2 MiB.
 constexpr size_t kRoom = 44 * kMiB;
