@@ -196,14 +196,10 @@ TEST_F(Executor, BlocksMayWaitForLaterOnesOnOneWorker) {
   EXPECT_EQ(got[0], 101u);
 }
 
-TEST_F(Executor, ReportsPollingAndCanBeAborted) {
+TEST_F(Executor, ReportsPolling) {
   load({kernel("spin: ld.acquire.sys.u32 x, [out]; setp.eq.u32 p, x, 0; @p bra spin;")});
   const auto released = start(1, 64);
-  const auto aborted = start(1, 64);
   EXPECT_EQ(released->step(), Progress::kPolling);
-  EXPECT_EQ(aborted->step(), Progress::kPolling);
-  aborted->abort();
-  EXPECT_EQ(finish(*aborted).kind, Kind::kAborted);
   words_[0] = 1;
   EXPECT_FALSE(finish(*released));
   EXPECT_EQ(released->step(), Progress::kDrained);

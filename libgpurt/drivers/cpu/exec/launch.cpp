@@ -142,11 +142,6 @@ Launch::Progress Launch::step() {
   return launch.drain();
 }
 
-void Launch::abort() {
-  const std::lock_guard lock(impl_->mutex);
-  impl_->fail({Fault::Kind::kAborted, "kernel " + impl_->grid.function().name + " was aborted"});
-}
-
 const Fault& Launch::fault() const {
   return impl_->fault;
 }

@@ -110,7 +110,6 @@ struct Fault {
     kUnsupported,  // the message names the instruction
     kStackOverflow,
     kOutOfMemory,  // the host has no memory for a block's registers
-    kAborted,
   };
 
   Kind kind = Kind::kNone;
@@ -164,9 +163,6 @@ class Launch {
   // call it at once. After kFinished it returns kDrained; keep the launch alive (in a shared_ptr,
   // say) until every call has returned.
   Progress step();
-
-  // From any thread: makes the next steps finish the launch with Fault::Kind::kAborted.
-  void abort();
 
   // After kFinished: the first fault, if any.
   const Fault& fault() const;
