@@ -125,13 +125,15 @@ CUresult synchronize(CUstream handle, Call call) {
   const auto stream = Registry::get().find(handle);
   if (!stream) return call();
   Slice last;
+  bool returns_with_last = false;
   if (const std::lock_guard lock(stream->mutex); !stream->in_call()) {
     stream->end_slice();
     last = stream->last_slice();
+    returns_with_last = !stream->is_obstructed();
   }
   Context& context = stream->context();
   Lanes* const lanes = last.lane ? &context.lanes(last.lane->engine) : nullptr;
-  if (lanes) lanes->note_awaited(last);
+  if (lanes && returns_with_last) lanes->note_awaited(last);
   if (driver_is_remote()) context.predictor().collect_if_due();
   const CUresult result = call();
   if (lanes && result == CUDA_SUCCESS) lanes->note_over(last);

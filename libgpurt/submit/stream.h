@@ -67,6 +67,8 @@ class Stream {
 
   // The open one, or else the last. It has no lane if there has been none.
   const Slice& last_slice() const { return slice_; }
+  // Whether a wait may stand behind that one.
+  bool is_obstructed() const { return obstructed_; }
 
   // Everything on the stream has finished, or never will.
   void drained();

@@ -84,3 +84,11 @@ def test_engine_is_let_go_without_the_programs_help(gpurt, way, args):
 def test_work_that_cannot_run_yet_is_not_charged(gpurt, way):
     gpurt("run", "--submit", way, "--", BUILD / "tests/cuda/tenant", "held")
     assert 0 < gpurt.vgpus()["default.0"]["gpu_time_ns"] < 400e6
+
+
+@both_ways
+def test_wait_behind_finished_work_is_not_charged(gpurt, way):
+    tenant = Tenant(gpurt, f"--submit {way}", "trailing")
+    before_ns = gpurt.vgpus()["default.0"]["gpu_time_ns"]
+    tenant.go().finish()
+    assert gpurt.vgpus()["default.0"]["gpu_time_ns"] - before_ns < 200e6

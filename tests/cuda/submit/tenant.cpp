@@ -7,6 +7,7 @@
 //   tenant stray STREAM      launches once, never synchronises, and sleeps until the end of input
 //   tenant fault             the same after a kernel that faults, and a copy that shows it
 //   tenant held              launches behind a host function that takes 600 ms, and synchronises
+//   tenant trailing          the reverse order, with a kernel that has become short
 //   tenant rank FILE RANK    meets the other rank 30 times, on device RANK, through the mapped FILE
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -120,6 +121,24 @@ void linger() {
   }
 }
 
+// The kernel takes 200 ms until the program is ready, and no time after that.
+void trailing() {
+  unsigned* words;
+  check(cudaHostAlloc(reinterpret_cast<void**>(&words), 3 * sizeof *words, cudaHostAllocMapped));
+  words[1] = words[2] = 0;
+  for (unsigned round = 1; round <= 2; ++round) {
+    meet(nullptr, words, words + 1, round, words + 2);
+    usleep(200'000);
+    std::atomic_ref(words[1]).store(round);
+    check(cudaStreamSynchronize(nullptr));
+  }
+  report_ready();
+  meet(nullptr, words, words + 1, 0, words + 2);
+  check(cudaLaunchHostFunc(
+      nullptr, [](void*) { usleep(600'000); }, nullptr));
+  check(cudaStreamSynchronize(nullptr));
+}
+
 void rank(const char* file, int me) {
   constexpr size_t kPage = 4096;
   void* page = mmap(nullptr, kPage, PROT_READ | PROT_WRITE, MAP_SHARED, open(file, O_RDWR), 0);
@@ -159,6 +178,8 @@ int main(int argc, char** argv) {
     std::thread([=] { check(cudaMemsetAsync(buffer + 1, 0, 1, cudaStreamPerThread)); }).join();
     check(cudaMemsetAsync(buffer, 0, 1, cudaStreamPerThread));
     check(cudaDeviceSynchronize());
+  } else if (mode == "trailing") {
+    trailing();
   } else if (mode == "rank" && argc == 4) {
     rank(argv[2], argv[3][0] - '0');
   } else {
