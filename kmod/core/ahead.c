@@ -10,10 +10,6 @@
  */
 #include "internal.h"
 
-/* The arbiter hears of a release some tens of microseconds late. */
-#define GUARD_NS	(40 * NSEC_PER_USEC)
-/* A new owner's slice must also find room for most of a change of context. */
-#define HANDOVER_NS	(100 * NSEC_PER_USEC)
 /* How long after the end of a job is still right after it. */
 #define PROMPT_NS	(200 * NSEC_PER_USEC)
 /* A long gap is forgotten over a few dozen shorter ones. */
@@ -41,7 +37,7 @@ static u64 room_ns(const struct gpurt_flow *urgent, u64 now)
 {
 	u64 release_ns = gpurt_phase_earliest(urgent);
 
-	return release_ns - min_t(u64, release_ns, now + GUARD_NS);
+	return release_ns - min_t(u64, release_ns, now + GPURT_GUARD_NS);
 }
 
 u64 gpurt_ahead_horizon(const struct gpurt_queue *queue, u64 now)
@@ -86,13 +82,13 @@ bool gpurt_ahead_overruns(const struct gpurt_queue *queue, u64 now)
 	return queue->sight.waiting && !queue->sight.busy && now <= engine->gap_ns + PROMPT_NS &&
 	       queue->flow->entity.priority < engine->gap_priority &&
 	       list_empty(&engine->deferred) &&
-	       waiting_ns(queue) + HANDOVER_NS > engine->longest_gap_ns;
+	       waiting_ns(queue) + GPURT_HANDOVER_NS > engine->longest_gap_ns;
 }
 
 /* Whether the queue has a slice to start for which @room is too little. */
 static bool must_hold(const struct gpurt_queue *queue, u64 room, u64 now)
 {
-	u64 needed_ns = waiting_ns(queue) + (gpurt_queue_has_turn(queue) ? 0 : HANDOVER_NS);
+	u64 needed_ns = waiting_ns(queue) + (gpurt_queue_has_turn(queue) ? 0 : GPURT_HANDOVER_NS);
 
 	return queue->sight.waiting && !queue->sight.busy && needed_ns > room &&
 	       !gpurt_ahead_overruns(queue, now);

@@ -3,15 +3,10 @@
 #include "internal.h"
 
 /*
- * A slice bounds how long a higher priority waits, and each one costs 5 us of GPU time.
- * Where no higher priority can come, slices need only be short beside a quantum; and with
- * nobody else on the device, only beside the patience of whoever attaches next.
+ * A slice bounds how long a higher priority waits, and each one costs 5 us of GPU time. With
+ * nobody else on the device, it need only be short beside the patience of whoever attaches next.
  */
-#define SLICES_PER_QUANTUM	8
-#define LONE_SLICE_NS		(2 * NSEC_PER_MSEC)
-
-/* A holder that shares its engine approaches a limit ever more slowly. Timers must not follow. */
-#define SHORTEST_TIMER_NS	(10 * NSEC_PER_USEC)
+#define LONE_SLICE_NS	(2 * NSEC_PER_MSEC)
 
 static bool valid_model(const char *name)
 {
@@ -105,7 +100,7 @@ static u64 slice_ns(const struct gpurt_flow *flow)
 		return max_t(u64, ns, LONE_SLICE_NS);
 	if (must_give_way(flow))
 		return ns;
-	return max(ns, dev->params[GPURT_PARAM_QUANTUM] / SLICES_PER_QUANTUM);
+	return max(ns, dev->params[GPURT_PARAM_QUANTUM] / GPURT_SLICES_PER_QUANTUM);
 }
 
 static void survey_engine(struct gpurt_device *dev, enum gpurt_engine_id id)
@@ -283,5 +278,5 @@ u64 gpurt_device_run(struct gpurt_device *dev, u64 now)
 	for (i = 0; i < GPURT_NR_ENGINES; i++)
 		next = min(next, gpurt_engine_run(&dev->engines[i], now));
 	next = min(next, gpurt_room_run(dev, now));
-	return max_t(u64, next, now + SHORTEST_TIMER_NS);
+	return max_t(u64, next, now + GPURT_SHORTEST_TIMER_NS);
 }

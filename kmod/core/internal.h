@@ -4,6 +4,7 @@
 #define GPURT_CORE_INTERNAL_H
 
 #include "core.h"
+#include "timing.h"
 #include "values.h"
 
 /* Far beyond any card, and small enough that no total over contexts can overflow. */

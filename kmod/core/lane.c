@@ -9,9 +9,6 @@
 /* The longest prediction that is believed. */
 #define MAX_PREDICTED_US	500000U
 
-/* A slice is overdue after twice its prediction and this, which covers scheduling noise. */
-#define OVERDUE_SLACK_NS	(5 * NSEC_PER_MSEC)
-
 /*
  * How far an open gate stands ahead, if it can be lowered again. It is far more than a
  * poll interval, so that the device never waits for the arbiter's timer.
@@ -46,7 +43,7 @@ static u64 overdue_ns(const struct gpurt_lane *lane, u64 predicted_ns)
 	u64 length_ns = min_t(u64, predicted_ns + span_ns(0, lane->extra_us),
 			      MAX_PREDICTED_US * NSEC_PER_USEC);
 
-	return lane->since_ns + 2 * length_ns + OVERDUE_SLACK_NS;
+	return lane->since_ns + 2 * length_ns + GPURT_OVERDUE_SLACK_NS;
 }
 
 static void set_gate(struct gpurt_queue *queue, u32 i, u32 gate)

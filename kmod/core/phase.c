@@ -6,17 +6,13 @@
  */
 #include "internal.h"
 
-/* An arrival is on time within this part of the period. */
-#define TOLERANCE_DIVISOR	8
-/* However long the period, the engine is kept free for no longer on either side of a release. */
-#define MAX_MARGIN_NS		(10 * NSEC_PER_MSEC)
-#define LATE_DIVISOR		4
+#define LATE_DIVISOR	4
 /* One early arrival is forgotten within a few dozen periods. */
-#define DECAY_DIVISOR		16
+#define DECAY_DIVISOR	16
 
 static u64 tolerance_ns(const struct gpurt_flow *flow)
 {
-	return flow->entity.period_ns / TOLERANCE_DIVISOR;
+	return flow->entity.period_ns / GPURT_TOLERANCE_DIVISOR;
 }
 
 /* Returns the point of the grid to which the release at @now belongs. */
@@ -68,12 +64,12 @@ void gpurt_phase_forget(struct gpurt_flow *flow)
 /* The next release should come between these two times. */
 u64 gpurt_phase_earliest(const struct gpurt_flow *flow)
 {
-	return flow->phase.next_ns - min_t(u64, flow->phase.early_ns, MAX_MARGIN_NS);
+	return flow->phase.next_ns - min_t(u64, flow->phase.early_ns, GPURT_MAX_MARGIN_NS);
 }
 
 u64 gpurt_phase_latest(const struct gpurt_flow *flow)
 {
-	return flow->phase.next_ns + min_t(u64, tolerance_ns(flow), MAX_MARGIN_NS);
+	return flow->phase.next_ns + min_t(u64, tolerance_ns(flow), GPURT_MAX_MARGIN_NS);
 }
 
 /* Whether the next release is expected by @time, and has not been given up. */

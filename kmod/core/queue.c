@@ -14,9 +14,6 @@
  */
 #include "internal.h"
 
-/* Lingering is worth up to half of the slice that would take over, within this many lingers. */
-#define MAX_LINGER_FACTOR	8
-
 void gpurt_queue_watch(struct gpurt_queue *queue)
 {
 	if (list_empty(&queue->watch_node))
@@ -42,7 +39,7 @@ static void go_idle(struct gpurt_queue *queue, u64 now)
 	/* A higher priority has no share to lose, and would pay nothing for a longer wait. */
 	if (rival && rival->flow->entity.priority >= queue->flow->entity.priority)
 		linger_ns = clamp_t(u64, (u64)rival->sight.waiting_us * NSEC_PER_USEC / 2,
-				    linger_ns, MAX_LINGER_FACTOR * linger_ns);
+				    linger_ns, GPURT_MAX_LINGER_FACTOR * linger_ns);
 	returns = gpurt_queue_has_turn(queue) &&
 		  min(queue->gaps_ns[0], queue->gaps_ns[1]) <= linger_ns &&
 		  !gpurt_phase_due_by(queue->flow, now + linger_ns, now);

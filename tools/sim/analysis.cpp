@@ -11,13 +11,11 @@ namespace {
 
 // After this many rounds a task whose backlog still grows gets no bound.
 constexpr int kPatientRounds = 8;
-// The core lingers for half of a rival's slice, within this many lingers.
-constexpr uint64_t kMaxLingerFactor = 8;
 
 uint64_t longest_linger_ns(const Platform& platform) {
   const uint64_t linger_ns = platform.param(GPURT_PARAM_LINGER);
   return std::clamp<uint64_t>(platform.predicted_us(platform.longest_slice_ns()) * 500ULL,
-                              linger_ns, kMaxLingerFactor * linger_ns);
+                              linger_ns, GPURT_MAX_LINGER_FACTOR * linger_ns);
 }
 
 class Pipeline {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/timing.h"
 #include "gpurt/params.h"
 #include "gpurt/settings.h"
 #include "gpurt/text.h"
@@ -25,8 +26,6 @@ constexpr uint64_t kJobCostNs = 15'000;
 constexpr uint64_t kSecondNs = 1'000'000'000;
 // The shortest slice that an arbiter asks for.
 constexpr uint64_t kShortestParamNs = 10'000;
-// As in kmod/core/device.c.
-constexpr uint64_t kSlicesPerQuantum = 8;
 // The core allows for hand-overs up to this long before it calls a slice overdue.
 constexpr uint64_t kToleratedHandoverNs = 1'000'000;
 
@@ -148,7 +147,7 @@ uint64_t Platform::server_overhead_ns() const {
 }
 
 uint64_t Platform::longest_slice_ns() const {
-  return std::max(slice_ns, param(GPURT_PARAM_QUANTUM) / kSlicesPerQuantum);
+  return std::max(slice_ns, param(GPURT_PARAM_QUANTUM) / GPURT_SLICES_PER_QUANTUM);
 }
 
 uint64_t Platform::with_slice_costs(uint64_t work_ns) const {

@@ -14,10 +14,6 @@
 namespace gpurt::sim {
 namespace {
 
-// What kmod/core/ahead.c keeps free before a release, besides a slice.
-constexpr uint64_t kGuardNs = 40'000, kExpectedHandoverNs = 100'000;
-// kmod/core/phase.c expects a release within this part of a period, and waits this long at most.
-constexpr uint64_t kToleranceDivisor = 8, kMaxMarginNs = 10'000'000;
 // What is not solved within these gets the closed-form bound, which is looser.
 constexpr uint64_t kMaxTerms = 30'000'000;
 constexpr uint64_t kMaxJobs = 10'000;  // of one task in one busy period
@@ -25,8 +21,8 @@ constexpr uint64_t kMaxJobs = 10'000;  // of one task in one busy period
 // Whether a short slice can wait so long behind another that the core takes it for overdue, and
 // grants a lower one alongside.
 bool has_overdue_slices(const Platform& platform) {
-  constexpr uint64_t kOverdueSlackNs = 5'000'000;
-  return platform.slice_ns + platform.slice_cost_ns + 2 * platform.handover_ns >= kOverdueSlackNs;
+  return platform.slice_ns + platform.slice_cost_ns + 2 * platform.handover_ns >=
+         GPURT_OVERDUE_SLACK_NS;
 }
 
 struct Source {
@@ -140,11 +136,12 @@ class Levels {
   // The engine is held from a slice before the earliest that the core expects a release, until it
   // comes or is given up.
   Source holds_for(size_t i) const {
-    const uint64_t margin_ns = std::min(period_ns(i) / kToleranceDivisor, kMaxMarginNs);
+    const uint64_t margin_ns =
+        std::min<uint64_t>(period_ns(i) / GPURT_TOLERANCE_DIVISOR, GPURT_MAX_MARGIN_NS);
     const uint64_t jitter_ns = std::min(loads_[i].jitter_ns(), period_ns(i));
     const bool punctual = jitter_ns < margin_ns && pauses(i);
     const uint64_t hold_ns =
-        kGuardNs + std::max(kExpectedHandoverNs, handover_ns_) +
+        GPURT_GUARD_NS + std::max<uint64_t>(GPURT_HANDOVER_NS, handover_ns_) +
         platform_.predicted_us(platform_.slice_ns) * uint64_t(1000) +
         (punctual ? 2 * jitter_ns : 2 * margin_ns + handover_ns_ + kShortestTimerNs);
     return {period_ns(i), (pauses(i) ? jitter_ns : period_ns(i)) + hold_ns, hold_ns};

@@ -3,6 +3,7 @@
 // is analysed stage by stage: how much the stages before can vary is the next one's jitter.
 #pragma once
 
+#include "core/timing.h"
 #include "sim/analysis.h"
 
 namespace gpurt::sim {
@@ -43,7 +44,7 @@ inline constexpr char kBudgetTooSmall[] = "its budget can run out";
 inline constexpr char kBacklog[] = "its jobs, or those that go before them, can pile up";
 
 // The core's timers come up to this much late.
-inline constexpr uint64_t kShortestTimerNs = 10'000;
+inline constexpr uint64_t kShortestTimerNs = GPURT_SHORTEST_TIMER_NS;
 
 // `count` times `ns`, or kUnbounded.
 inline uint64_t times(uint64_t count, uint64_t ns) {
