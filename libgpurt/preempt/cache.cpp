@@ -99,7 +99,7 @@ std::optional<ptx::Rewritten> rewrite_cached(std::string_view text, const std::s
   result = ptx::rewrite(ptx::parse(text), kernel, options);
   Packer packer;
   if (result) transfer_fields(packer, *result);
-  replace_file(path, digest(name + packer.packed) + packer.packed);
+  write_file(path, digest(name + packer.packed) + packer.packed);
   return result;
 }
 

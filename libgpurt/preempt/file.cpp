@@ -5,9 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdio>
-#include <cstdlib>
-
+#include "common/replace.h"
 #include "common/unique_fd.h"
 
 namespace gpurt::preempt {
@@ -21,16 +19,10 @@ std::string read_file(const std::string& path) {
   return contents;
 }
 
-void replace_file(const std::string& path, std::string_view contents) {
+void write_file(const std::string& path, std::string_view contents) {
   for (size_t slash = 0; (slash = path.find('/', slash + 1)) != std::string::npos;)
     mkdir(path.substr(0, slash).c_str(), S_IRWXU);
-  std::string draft = path + ".XXXXXX";
-  const UniqueFd file(mkostemp(draft.data(), O_CLOEXEC));
-  if (!file) return;
-  if (write(file.get(), contents.data(), contents.size()) != ssize_t(contents.size()) ||
-      std::rename(draft.c_str(), path.c_str()) != 0) {
-    unlink(draft.c_str());
-  }
+  replace_file(path, contents);
 }
 
 }  // namespace gpurt::preempt

@@ -10,6 +10,6 @@ namespace gpurt::preempt {
 std::string read_file(const std::string& path);
 
 // Readers see all of it or nothing. Makes missing directories, for this user alone. It may fail.
-void replace_file(const std::string& path, std::string_view contents);
+void write_file(const std::string& path, std::string_view contents);
 
 }  // namespace gpurt::preempt

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "report.h"
 
+#include <sys/stat.h>
+
 #include <cmath>
 #include <cstring>
 #include <filesystem>
 #include <iostream>
 
+#include "common/replace.h"
 #include "gpurt/text.h"
 #include "json.h"
 #include "sim/command/options.h"
@@ -82,16 +85,11 @@ report::Panel parts_over_time(const Trial& trial) {
 }
 
 // The file is never seen half written.
-void replace_file(const std::string& name, const std::string& text) {
-  const std::string path = std::filesystem::weakly_canonical(name);
-  const std::string draft = formatted("{}.{}.part", path, getpid());
-  std::ofstream file(draft);
-  file << text;
-  file.close();
-  if (file && std::rename(draft.c_str(), path.c_str()) == 0) return;
-  const int error = errno;
-  unlink(draft.c_str());
-  fail("cannot write '{}': {}", name, std::strerror(error));
+void write_results(const std::string& name, const std::string& text) {
+  const mode_t mask = umask(0);
+  umask(mask);
+  if (!replace_file(std::filesystem::weakly_canonical(name), text, {.mode = DEFFILEMODE & ~mask}))
+    fail("cannot write '{}': {}", name, std::strerror(errno));
 }
 
 }  // namespace
@@ -141,7 +139,7 @@ void Report::show(const std::string& line) const {
 
 void Report::save(bool complete) const {
   if (options_.output)
-    replace_file(*options_.output, results_json(testbed_, options_, trials_, complete) + '\n');
+    write_results(*options_.output, results_json(testbed_, options_, trials_, complete) + '\n');
 }
 
 void Report::save_jobs(const Trial& trial) {

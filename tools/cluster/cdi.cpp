@@ -17,7 +17,7 @@
 #include "arbiter/query.h"
 #include "arbiter/socket.h"
 #include "cluster/driver_variables.h"
-#include "common/unique_fd.h"
+#include "common/replace.h"
 #include "gpurt/family.h"
 #include "gpurt/layout.h"
 #include "gpurt/subcommand.h"
@@ -157,15 +157,9 @@ std::string spec(const Session& session, const fs::path& directory, const std::s
 }
 
 // Runtimes watch the directory, and must never read half a spec.
-void replace_file(const fs::path& path, const std::string& contents) {
-  std::string temporary = path.parent_path() / ".gpurt-XXXXXX";
-  const UniqueFd file(mkstemp(temporary.data()));
-  errno = file ? ENOSPC : errno;  // the cause of a short write
-  if (file && write(file.get(), contents.data(), contents.size()) == std::ssize(contents) &&
-      fchmod(file.get(), 0644) == 0 && rename(temporary.c_str(), path.c_str()) == 0)
-    return;
+void publish(const fs::path& path, const std::string& contents) {
+  if (replace_file(path, contents, {.mode = 0644})) return;
   const int error = errno;
-  if (file) unlink(temporary.c_str());
   fail("cannot write {}: {}{}", path.string(), std::strerror(error),
        error == EACCES ? "; do it as root, or give another --directory" : "");
 }
@@ -177,7 +171,7 @@ void replace_our_files(const fs::path& directory, const Files& files) {
     fail("cannot make {}: {}; do it as root, or give another --directory", directory.string(),
          error.message());
   }
-  for (const auto& [name, contents] : files) replace_file(directory / name, contents);
+  for (const auto& [name, contents] : files) publish(directory / name, contents);
   for (const fs::path& file : fs::directory_iterator(directory)) {
     const std::string name = file.filename();
     if (name.starts_with(formatted("{}_", kOurs)) && name.ends_with(".json") &&

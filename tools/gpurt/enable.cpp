@@ -13,6 +13,7 @@
 #include <fstream>
 
 #include "child.h"
+#include "common/replace.h"
 #include "common/system.h"
 #include "drivers/select.h"
 #include "layout.h"
@@ -46,18 +47,8 @@ Contents contents_of(const char* path) {
 void replace(const char* path, const Contents& contents) {
   if (contents_of(path) == contents) return;
   if (!contents) return void(fs::remove(path));
-
-  std::string draft = formatted("{}.XXXXXX", path);
-  const UniqueFd file(mkostemp(draft.data(), O_CLOEXEC));
-  errno = file.get() < 0 ? errno : ENOSPC;  // a short write sets none
-  if (file.get() >= 0 &&
-      write(file.get(), contents->data(), contents->size()) == std::ssize(*contents) &&
-      fchmod(file.get(), kWorldReadable) == 0 && fsync(file.get()) == 0 &&
-      rename(draft.c_str(), path) == 0)
-    return;
-  const int error = errno;
-  if (file.get() >= 0) unlink(draft.c_str());
-  fail("cannot write {}: {}", path, std::strerror(error));
+  if (!replace_file(path, *contents, {.mode = kWorldReadable, .durable = true}))
+    fail("cannot write {}: {}", path, std::strerror(errno));
 }
 
 // With -X it writes the cache and touches no link.

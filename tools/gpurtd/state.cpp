@@ -8,6 +8,7 @@
 #include <fstream>
 #include <stdexcept>
 
+#include "common/replace.h"
 #include "common/unique_fd.h"
 #include "log.h"
 
@@ -151,15 +152,8 @@ void restore_state(Host& host, const std::string& path) {
 
 // No fsync: the file need not outlive the kernel.
 void save_state(const Host& host, const std::string& path) {
-  const std::string bytes = snapshot(host);
-  std::string temporary = path + ".XXXXXX";
-  const UniqueFd file(mkostemp(temporary.data(), O_CLOEXEC));
-  errno = file ? ENOSPC : errno;  // what a short write means
-  if (file && write(file.get(), bytes.data(), bytes.size()) == std::ssize(bytes) &&
-      rename(temporary.c_str(), path.c_str()) == 0)
-    return;
+  if (replace_file(path, snapshot(host))) return;
   log_line("cannot write " + path + ", so a restart would lose changes: " + std::strerror(errno));
-  if (file) unlink(temporary.c_str());
 }
 
 }  // namespace gpurt::daemon
