@@ -10,8 +10,8 @@ import subprocess
 import sys
 
 import pytest
+from allocator import ANSWER_TIMEOUT_S, OUT_OF_MEMORY, CudaError, OutOfMemory, Vgpu
 from harness import BUILD, MIB, ROOT, Gpurt, eventually, read_answer
-from tenant import ANSWER_TIMEOUT_S, OUT_OF_MEMORY, CudaError, OutOfMemory, Vgpu
 
 CARD = 100 * MIB
 MOST = 60 * MIB

@@ -7,9 +7,9 @@ import re
 import shutil
 
 import pytest
+from allocator import OUT_OF_MEMORY
 from harness import BUILD, MIB, USE_MODULE, eventually, finish
 from node import GPURT, PREFIX, Node, ask, require
-from tenant import OUT_OF_MEMORY
 
 TWO_CPUS = {"GPURT_DRIVER": "cpu", "GPURT_CPU_DEVICES": "2"}
 ROOTFS = "/run/rootfs"

@@ -6,10 +6,9 @@ import os
 import signal
 
 import pytest
-import tenant as allocator
+from allocator import Allocator, CudaError, OutOfMemory
 from harness import BUILD, MIB, eventually
 from serving import servers_of
-from tenant import CudaError, OutOfMemory
 from tenants import Tenant, assert_outruns, rates
 
 pytestmark = pytest.mark.any_device
@@ -17,7 +16,7 @@ LOAD = [BUILD / "bin/gpurt-load", "hog", 100, 16, 4, 0.2]
 
 
 def client(gpurt, vgpu="default"):
-    return allocator.Tenant(gpurt, vgpu, options=["--funnel"])
+    return Allocator(gpurt, vgpu, options=["--funnel"])
 
 
 @pytest.mark.parametrize("hint", [[], ["--fill", 30]])
@@ -31,7 +30,7 @@ def test_work_is_right_and_charged_to_the_programs_vgpu(gpurt, hint):
 
 
 def test_processes_share_one_server_which_ends_after_them(gpurt):
-    clients = [allocator.Tenant(gpurt, "default", context=False, options=["--funnel"])
+    clients = [Allocator(gpurt, "default", context=False, options=["--funnel"])
                for _ in range(4)]
     for each in clients:
         each.retain_primary()

@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
+from allocator import OutOfMemory, Vgpu
 from harness import MIB
-from tenant import OutOfMemory, Vgpu
 
 pytestmark = pytest.mark.gpu
 

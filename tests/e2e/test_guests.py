@@ -6,8 +6,8 @@ import shlex
 import subprocess
 
 import pytest
+from allocator import OUT_OF_MEMORY
 from harness import BUILD, MIB, ROOT, Gpurt, eventually
-from tenant import OUT_OF_MEMORY
 
 pytestmark = pytest.mark.guest
 RUN = f"{shlex.quote(str(BUILD / 'bin/gpurt'))} run"

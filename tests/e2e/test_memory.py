@@ -5,8 +5,8 @@ import os
 import signal
 
 import pytest
+from allocator import Allocator, CudaError, OutOfMemory, Vgpu
 from harness import MIB, eventually
-from tenant import CudaError, OutOfMemory, Tenant, Vgpu
 
 # One LARGE allocation fits, and two do not. Both are multiples of a card's coarsest unit.
 ROOM = 256 * MIB
@@ -354,7 +354,7 @@ def test_each_device_has_its_own_quota_whatever_its_ordinal(gpurt):
     gpurt.env["GPURT_CPU_DEVICES"] = "2"
     a = Vgpu(gpurt, "a", "--device", 0, "--memory", "64m")
     b = Vgpu(gpurt, "b", "--device", 1, "--memory", "256m")
-    tenant = Tenant(gpurt, "a,b", wrapper=["env", "CUDA_VISIBLE_DEVICES=1,0"])
+    tenant = Allocator(gpurt, "a,b", wrapper=["env", "CUDA_VISIBLE_DEVICES=1,0"])
     assert (tenant.total(0), tenant.total(1)) == (256 * MIB, 64 * MIB)
     tenant.plain(LARGE)
     tenant.retain_primary(1)

@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
+from allocator import Vgpu
 from harness import BUILD, MIB, USE_MODULE, eventually
 from holders import Holder
-from tenant import Vgpu
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import subprocess
 import sys
 
 import pytest
+from allocator import OutOfMemory, Vgpu
 from harness import BUILD, MIB, ROOT, eventually, finish
-from tenant import OutOfMemory, Vgpu
 
 LIBRARY = BUILD / "lib/libnvidia-ml.so.1"
 REPORT = [sys.executable, ROOT / "tests/cuda/quota/nvml_report.py"]

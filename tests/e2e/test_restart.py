@@ -10,8 +10,8 @@ import subprocess
 import time
 
 import pytest
+from allocator import OutOfMemory, Vgpu
 from harness import BUILD, MIB, eventually, finish
-from tenant import OutOfMemory, Vgpu
 from tenants import Tenant, both_ways, rates
 
 

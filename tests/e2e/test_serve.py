@@ -10,10 +10,9 @@ import time
 from pathlib import Path
 
 import pytest
-import tenant as allocator
+from allocator import Allocator, CudaError, OutOfMemory
 from harness import BUILD, MIB, cpu_ticks, eventually, finish
 from serving import Server
-from tenant import CudaError, OutOfMemory
 from tenants import Tenant, assert_outruns
 
 pytestmark = pytest.mark.any_device
@@ -30,7 +29,7 @@ def server(gpurt):
 
 
 def client(gpurt, server, way):
-    return allocator.Tenant(gpurt, "default", env=server.env(way))
+    return Allocator(gpurt, "default", env=server.env(way))
 
 
 @WAYS

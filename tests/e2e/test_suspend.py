@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 
 import pytest
+from allocator import Vgpu
 from harness import IN_GUEST, MIB, USE_MODULE, eventually, finish
 from holders import Holder
-from tenant import Vgpu
 
 # How the job is run, and how it is suspended.
 WAYS = {"swapped": ("--swappable", []), "checkpointed": ("--share 100", []),

@@ -6,9 +6,9 @@ import signal
 import time
 
 import pytest
+from allocator import OutOfMemory, Vgpu
 from harness import MIB, USE_MODULE, eventually, finish
 from holders import HOLDER, Holder
-from tenant import OutOfMemory, Vgpu
 
 CARD = 40
 MOST = 22  # and a granule for its small allocations: 60%

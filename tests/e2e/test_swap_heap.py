@@ -5,9 +5,9 @@ import os
 import random
 
 import pytest
+from allocator import CudaError, Vgpu
 from harness import BUILD, MIB, eventually
 from holders import Holder
-from tenant import CudaError, Vgpu
 
 pytestmark = pytest.mark.any_device
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 //
-// A CUDA program that does as it is told, for tests/e2e/tenant.py. Each line of its input is a
+// A CUDA program that does as it is told, for tests/e2e/allocator.py. Each line of its input is a
 // command and two numbers. It answers with a CUresult and two numbers. Handles travel as numbers.
 #include <cuda.h>
 #include <unistd.h>

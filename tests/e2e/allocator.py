@@ -18,7 +18,7 @@ class OutOfMemory(CudaError):
     pass
 
 
-class Tenant:
+class Allocator:
     """A process on a vGPU. Its methods are the program's commands, and give the first answer."""
 
     def __init__(self, gpurt, vgpu, context=True, env=None, wrapper=(), options=()):
@@ -55,7 +55,7 @@ class Vgpu:
         gpurt("create", name, *settings)
 
     def tenant(self, **options):
-        return Tenant(self.gpurt, self.name, **{"wrapper": self.wrapper, **options})
+        return Allocator(self.gpurt, self.name, **{"wrapper": self.wrapper, **options})
 
     def used(self):
         return self.gpurt.vgpus()[self.name]["memory_used"]
