@@ -6,7 +6,10 @@
 /* Where no higher priority can come, slices need only be short beside a quantum. */
 #define GPURT_SLICES_PER_QUANTUM	8
 
-/* A holder that shares its engine approaches a limit ever more slowly. Timers must not follow. */
+/*
+ * A holder that shares its engine approaches a limit ever more slowly. Timers must not follow,
+ * so they come up to this much late.
+ */
 #define GPURT_SHORTEST_TIMER_NS		10000ULL
 
 /* A slice is overdue after twice its prediction and this, which covers scheduling noise. */

@@ -7,8 +7,6 @@
 // images need their LD_LIBRARY_PATH, so the libraries go into /etc/ld.so.preload: the loader then
 // answers every request for their sonames with them. That leaves dlopen("libcuda.so"), for which a
 // file in ld.so.conf.d puts them first in the cache that the vendor's hook builds.
-#include <sys/stat.h>
-
 #include <cerrno>
 #include <cstring>
 #include <filesystem>

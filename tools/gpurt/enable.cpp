@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 // gpurt enable and disable add and remove the loader's entry (loader.h). Each changes two files,
 // the entry and the loader's cache, asks the loader what came of it, and otherwise puts both back.
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

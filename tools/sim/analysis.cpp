@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/timing.h"
 #include "gpurt/text.h"
 #include "sim/stage.h"
 

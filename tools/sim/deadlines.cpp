@@ -11,6 +11,7 @@
 #include <numeric>
 #include <queue>
 
+#include "core/timing.h"
 #include "sim/stage.h"
 
 namespace gpurt::sim {
@@ -72,7 +73,7 @@ class DemandTest {
     }
     // The period of a server that waits in slack begins with a timer.
     if (blocking_ns_.back())
-      for (uint64_t& ns : blocking_ns_) ns += kShortestTimerNs;
+      for (uint64_t& ns : blocking_ns_) ns += GPURT_SHORTEST_TIMER_NS;
   }
 
   // By server: how long before its deadline its work is done at the latest. It may be negative.
@@ -173,7 +174,8 @@ uint64_t lead_ns(const Load& load) {
 
 // By how much a slice can pass the end of a budget.
 uint64_t overrun_ns(const Stage& stage, const Load& load) {
-  return stage.handover_ns + std::min(load.work_ns, load.slice_ns + kShortestTimerNs);
+  return stage.handover_ns +
+         std::min<uint64_t>(load.work_ns, load.slice_ns + GPURT_SHORTEST_TIMER_NS);
 }
 
 // What a server gets back when it is preempted.

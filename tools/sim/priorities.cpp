@@ -9,6 +9,7 @@
 #include <numeric>
 #include <span>
 
+#include "core/timing.h"
 #include "sim/stage.h"
 
 namespace gpurt::sim {
@@ -143,7 +144,7 @@ class Levels {
     const uint64_t hold_ns =
         GPURT_GUARD_NS + std::max<uint64_t>(GPURT_HANDOVER_NS, handover_ns_) +
         platform_.predicted_us(platform_.slice_ns) * uint64_t(1000) +
-        (punctual ? 2 * jitter_ns : 2 * margin_ns + handover_ns_ + kShortestTimerNs);
+        (punctual ? 2 * jitter_ns : 2 * margin_ns + handover_ns_ + GPURT_SHORTEST_TIMER_NS);
     return {period_ns(i), (pauses(i) ? jitter_ns : period_ns(i)) + hold_ns, hold_ns};
   }
 

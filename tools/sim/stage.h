@@ -3,7 +3,6 @@
 // is analysed stage by stage: how much the stages before can vary is the next one's jitter.
 #pragma once
 
-#include "core/timing.h"
 #include "sim/analysis.h"
 
 namespace gpurt::sim {
@@ -42,9 +41,6 @@ std::vector<Finish> finish_by_deadline(const Stage& stage, std::optional<Overloa
 inline constexpr char kOverloaded[] = "the engine can be overloaded";
 inline constexpr char kBudgetTooSmall[] = "its budget can run out";
 inline constexpr char kBacklog[] = "its jobs, or those that go before them, can pile up";
-
-// The core's timers come up to this much late.
-inline constexpr uint64_t kShortestTimerNs = GPURT_SHORTEST_TIMER_NS;
 
 // `count` times `ns`, or kUnbounded.
 inline uint64_t times(uint64_t count, uint64_t ns) {
