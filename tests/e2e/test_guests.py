@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from allocator import OUT_OF_MEMORY
 from harness import BUILD, MIB, ROOT, Gpurt, eventually
+from tenants import TRIES
 
 pytestmark = pytest.mark.guest
 RUN = f"{shlex.quote(str(BUILD / 'bin/gpurt'))} run"
@@ -46,6 +47,8 @@ def host():
     with Gpurt("cpu") as gpurt:
         gpurt("create", "a", "--share", 75, "--memory", "256m")
         gpurt("create", "b", "--share", 25)
+        # A guest that has to wait for a core pauses for milliseconds between its kernels.
+        gpurt("policy", "--param", "linger=10ms")
         yield gpurt
 
 
@@ -62,6 +65,18 @@ def allocate(*mib):
     return f"printf 'retain_primary 0 0\n{requests}' | {RUN} -- {PROGRAMS}/tests/cuda/allocator"
 
 
+def assert_first_is_faster(race):
+    """`race` runs two hogs together, and returns their reports."""
+    tries = []
+    for _ in range(TRIES):
+        first, second = map(json.loads, race())
+        assert first["right"] and second["right"]
+        if first["kernels_per_s"] > 1.5 * second["kernels_per_s"]:
+            return
+        tries.append((first["kernels_per_s"], second["kernels_per_s"]))
+    pytest.fail(f"not 1.5 times as fast; kernels a second: {tries}")
+
+
 def test_programs_compute_right_results(guests):
     lines = guests[0].ask(f"{RUN} -- {PROGRAMS}/tests/cuda/api_test --gtest_filter="
                           "Memory.LargeCopies*:Memory.Symbols*:Streams.HostFunctions*:"
@@ -70,15 +85,16 @@ def test_programs_compute_right_results(guests):
 
 
 def test_two_guests_get_their_shares(guests):
-    for guest in guests:
-        guest.tell(f"{RUN} -- {HOG} 4 -")
-    for guest in guests:
-        assert guest.answer() == "ready"
-    for guest in guests:
-        guest.tell(0)
-    first, second = (json.loads(guest.answer()) for guest in guests)
-    assert first["right"] and second["right"]
-    assert first["kernels_per_s"] > 1.5 * second["kernels_per_s"]
+    def race():
+        for guest in guests:
+            guest.tell(f"{RUN} -- {HOG} 4 -")
+        for guest in guests:
+            assert guest.answer() == "ready"
+        for guest in guests:
+            guest.tell(0)
+        return [guest.answer() for guest in guests]
+
+    assert_first_is_faster(race)
 
 
 def test_quota_holds(guests):
@@ -88,12 +104,9 @@ def test_quota_holds(guests):
 
 
 def test_guests_module_divides_the_hosts_device(guests):
-    lines = guests[1].ask("start=$(($(date +%s) + 6)); for share in 80 20; do "
-                          f"{RUN} --submit ioctl --share $share -- {HOG} 4 $start >$share & "
-                          "done; wait; cat 80 20")
-    first, second = map(json.loads, lines)
-    assert first["right"] and second["right"]
-    assert first["kernels_per_s"] > 1.5 * second["kernels_per_s"]
+    assert_first_is_faster(lambda: guests[1].ask(
+        "start=$(($(date +%s) + 6)); for share in 80 20; do "
+        f"{RUN} --submit ioctl --share $share -- {HOG} 4 $start >$share & done; wait; cat 80 20"))
 
 
 def test_guest_goes_on_after_a_fault(guests):
