@@ -202,7 +202,7 @@ def test_client_that_goes_while_its_stream_waits_for_words_frees_all(gpurt, serv
     assert not client.get("QueryStream", client.context) and used() > 0
     client.socket.shutdown(socket.SHUT_RDWR)
     eventually(lambda: not server.helpers())
-    assert used() == 0
+    eventually(lambda: used() == 0)
 
 
 def test_captures_hold_a_limited_number_of_calls(server):

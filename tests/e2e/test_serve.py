@@ -87,7 +87,7 @@ def test_client_that_dies_frees_all(gpurt, server, way):
     assert gpurt.vgpus()["guest"]["memory_used"] >= 64 * MIB
     dying.process.kill()
     eventually(lambda: not server.helpers())
-    assert gpurt.vgpus()["guest"]["memory_used"] == 0
+    eventually(lambda: gpurt.vgpus()["guest"]["memory_used"] == 0)
 
 
 @WAYS
