@@ -53,12 +53,17 @@ def rates(*tenants, seconds=1.5, at_least=60):
     return [(b[0] - a[0]) / (b[1] - a[1]) for a, b in zip(before, after)]
 
 
-def assert_outruns(first, second, factor, starved=False):
-    """Both advance, unless the second may be `starved`, and the first by that factor faster."""
+def assert_first_wins(race, factor, starved=False):
+    """`race` gives two speeds. Both advance, unless the second may be `starved`, and the first by
+    that factor faster."""
     tries = []
     for _ in range(TRIES):
-        fast, slow = rates(first, second)
+        fast, slow = race()
         if fast > factor * slow and (starved or slow > 0):
             return
         tries.append((fast, slow))
-    raise AssertionError(f"not {factor} times as fast; rounds a second: {tries}")
+    raise AssertionError(f"not {factor} times as fast; speeds: {tries}")
+
+
+def assert_outruns(first, second, factor, starved=False):
+    assert_first_wins(lambda: rates(first, second), factor, starved)

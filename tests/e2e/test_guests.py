@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from allocator import OUT_OF_MEMORY
 from harness import BUILD, MIB, ROOT, Gpurt, eventually
-from tenants import TRIES
+from tenants import assert_first_wins
 
 pytestmark = pytest.mark.guest
 RUN = f"{shlex.quote(str(BUILD / 'bin/gpurt'))} run"
@@ -65,16 +65,11 @@ def allocate(*mib):
     return f"printf 'retain_primary 0 0\n{requests}' | {RUN} -- {PROGRAMS}/tests/cuda/allocator"
 
 
-def assert_first_is_faster(race):
-    """`race` runs two hogs together, and returns their reports."""
-    tries = []
-    for _ in range(TRIES):
-        first, second = map(json.loads, race())
-        assert first["right"] and second["right"]
-        if first["kernels_per_s"] > 1.5 * second["kernels_per_s"]:
-            return
-        tries.append((first["kernels_per_s"], second["kernels_per_s"]))
-    pytest.fail(f"not 1.5 times as fast; kernels a second: {tries}")
+def speeds(lines):
+    """Of two hogs, from their reports."""
+    first, second = map(json.loads, lines)
+    assert first["right"] and second["right"]
+    return first["kernels_per_s"], second["kernels_per_s"]
 
 
 def test_programs_compute_right_results(guests):
@@ -92,9 +87,9 @@ def test_two_guests_get_their_shares(guests):
             assert guest.answer() == "ready"
         for guest in guests:
             guest.tell(0)
-        return [guest.answer() for guest in guests]
+        return speeds(guest.answer() for guest in guests)
 
-    assert_first_is_faster(race)
+    assert_first_wins(race, 1.5)
 
 
 def test_quota_holds(guests):
@@ -104,9 +99,9 @@ def test_quota_holds(guests):
 
 
 def test_guests_module_divides_the_hosts_device(guests):
-    assert_first_is_faster(lambda: guests[1].ask(
-        "start=$(($(date +%s) + 6)); for share in 80 20; do "
-        f"{RUN} --submit ioctl --share $share -- {HOG} 4 $start >$share & done; wait; cat 80 20"))
+    script = ("start=$(($(date +%s) + 6)); for share in 80 20; do "
+              f"{RUN} --submit ioctl --share $share -- {HOG} 4 $start >$share & done; wait; cat 80 20")
+    assert_first_wins(lambda: speeds(guests[1].ask(script)), 1.5)
 
 
 def test_guest_goes_on_after_a_fault(guests):

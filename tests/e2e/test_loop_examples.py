@@ -12,7 +12,7 @@ import time
 
 import pytest
 from harness import BUILD, ROOT, SANITIZERS, TIMEOUT_S, cpu_ticks, eventually, finish
-from tenants import TRIES
+from tenants import assert_first_wins
 
 TWINS = ["sort", "particles", "stencil", "histogram", "search", "raycast"]
 CHUNK = 64 << 10  # of loop-grep
@@ -65,14 +65,15 @@ def together(gpurt, seconds, *commands):
 def test_shares_hold_between_a_port_and_an_unmodified_program(gpurt, winner):
     words = "--", example("particles"), *size(gpurt)
     shares = {"ported": 10, "plain": 10, winner: 90}
-    for _ in range(TRIES):
+
+    def race():
         ported, plain = together(gpurt, 2, ("--share", shares["ported"], *words),
                                  ("--share", shares["plain"], *words, "--plain"))
         assert ported["digest"] == plain["digest"]
         rates = {"ported": ported["runs_per_s"], "plain": plain["runs_per_s"]}
-        if rates[winner] > 2 * min(rates.values()):
-            return
-    pytest.fail(f"{winner} is not twice as fast: {rates}")
+        return rates.pop(winner), *rates.values()
+
+    assert_first_wins(race, 2)
 
 
 @pytest.mark.any_device
